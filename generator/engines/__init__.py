@@ -1,0 +1,1 @@
+"""The T5 forward pass, behind the one interface in `interface`."""

@@ -1,0 +1,60 @@
+"""What search needs from a T5, whatever runs it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from generator.errors import EngineError
+
+TokenIds = NDArray[np.int32]
+Logits = NDArray[np.float32]
+
+
+@dataclass(frozen=True, slots=True)
+class ModelShape:
+    """The sizes and special ids of a T5, as its manifest records them."""
+
+    vocab_size: int
+    model_size: int
+    heads: int
+    head_size: int
+    encoder_layers: int
+    decoder_layers: int
+    start_token_id: int
+    end_token_id: int
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One row's next decoder position. A row has one beam at its first step, and a fixed number after it."""
+
+    encoded: Any  # from `encode`; read-only, so that a retry can start from it again
+    cache: Any  # from the row's last `Decoded`, which this step uses up; None at the first step
+    tokens: TokenIds  # [beams]
+    parents: TokenIds  # [beams]: the beam of `cache` that each token continues
+
+
+@dataclass(frozen=True, slots=True)
+class Decoded:
+    logits: Logits  # [beams, vocab]; stays valid after later calls
+    cache: Any
+
+
+class Engine(Protocol):
+    """Every result depends on its own row alone, bit for bit: never on the others, their order or threads.
+
+    Results come in the order asked, and a row that fails gets its error in place of a result.
+    """
+
+    shape: ModelShape
+
+    def encode(self, prompts: Sequence[TokenIds]) -> list[Any | EngineError]:
+        """Read each prompt ([length], unpadded), with all that cross-attention needs computed once."""
+
+    def step(self, steps: Sequence[Step]) -> list[Decoded | EngineError]:
+        """Advance each row by one token. Rows may be at different positions."""
+
+    def close(self) -> None: ...

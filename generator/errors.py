@@ -1,0 +1,27 @@
+"""The errors that people see. Each message gives the value, the limit and the remedy."""
+
+
+class PipelineError(Exception):
+    """A failure whose message is complete without a traceback."""
+
+    exit_status = 1
+
+
+class BadInputError(PipelineError):
+    """A request, file or option that its sender must change. HTTP 400."""
+
+    exit_status = 2
+
+
+class BundleError(PipelineError):
+    """A bundle or build that must not be served."""
+
+
+class EngineError(PipelineError):
+    """The forward pass failed, or gave something that is not a number. HTTP 500."""
+
+
+class UnavailableError(PipelineError):
+    """Something is full, slow or out of reach, and the same call may work later. HTTP 503."""
+
+    exit_status = 3

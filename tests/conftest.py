@@ -1,0 +1,51 @@
+"""Real repositories and real servers, each made once for the whole run."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def built(tmp_path_factory):
+    """`built(name, *options)` gives the repository that `rag-pipeline build` writes. Never change it.
+
+    Set RAG_PIPELINE_TEST_REPOSITORIES to a folder to keep repositories between runs, by name.
+    """
+    folder = Path(os.environ.get("RAG_PIPELINE_TEST_REPOSITORIES") or tmp_path_factory.mktemp("built"))
+
+    def build(name, *options):
+        out = folder / name
+        if not (out / "rag_t5" / "1" / "bundle").exists():
+            command = [Path(sys.executable).with_name("rag-pipeline"), "build", *options, "--out", out]
+            result = subprocess.run(command, capture_output=True, encoding="utf-8")
+            assert result.returncode == 0, result.stderr
+        return out
+
+    return build
+
+
+@pytest.fixture(scope="session")
+def repository(built):
+    """The default: flan-t5-small, INT8, the `direct` contract."""
+    return built("int8")
+
+
+@pytest.fixture(scope="session")
+def fp32_repository(built):
+    return built("fp32", "--precision", "fp32")
+
+
+@pytest.fixture(scope="session")
+def server(repository):
+    """tritonserver on the default repository. Tests that damage a server start their own."""
+    from rag_pipeline.launcher import Server
+
+    with Server(repository) as running:
+        yield running

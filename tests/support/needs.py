@@ -1,0 +1,32 @@
+"""Things from outside the project. A test skips where one is absent, but in CI that is a failure."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+DATA = ROOT.parent / "shared" / "data"
+
+
+def absent(reason):
+    if os.environ.get("CI"):
+        pytest.fail(f"{reason}; CI must provide it")
+    pytest.skip(reason)
+
+
+def program(name):
+    """The path of an outside program, from PATH or from where .ci/run installs it."""
+    folders = [ROOT / ".venv" / "bin", ROOT / ".tools" / "bin", os.environ["PATH"], "/usr/sbin"]
+    return shutil.which(name, path=os.pathsep.join(map(str, folders))) or absent(f"{name} is not installed")
+
+
+def data_file(name):
+    return DATA / name if (DATA / name).exists() else absent(f"../shared/data/{name} is absent")
+
+
+def data_rows(name, count=None):
+    with data_file(name).open(encoding="utf-8") as lines:
+        return [json.loads(line) for line in lines][:count]
