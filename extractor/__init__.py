@@ -1,0 +1,7 @@
+"""Finds the answer in generated text, or says why there is none."""
+
+from extractor.api import StreamExtractor, extract, unwritable
+from extractor.contract import Contract
+from extractor.result import Extraction, RAGExtractorError
+
+__all__ = ["Contract", "Extraction", "RAGExtractorError", "StreamExtractor", "extract", "unwritable"]

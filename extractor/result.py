@@ -1,0 +1,26 @@
+"""What an extraction gives back, and the one error that it raises."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Status = Literal["ok", "fallback", "truncated", "no_answer"]
+
+
+@dataclass(frozen=True, slots=True)
+class Extraction:
+    """An answer, or the reason why there is none."""
+
+    answer: str | None  # never empty; None exactly when the status is "no_answer"
+    status: Status
+    method: str  # the rule that found the answer, or why none did
+    candidate: int = 0  # the index of the text that was chosen
+    span: tuple[int, int] | None = None  # where the answer stands in that text, in code points
+    token_span: tuple[int, int] | None = None  # the same in tokens, when token ids were given
+
+
+class RAGExtractorError(ValueError):
+    """A contract or argument that cannot be used or, in strict mode, a `result` that is not ok."""
+
+    def __init__(self, message: str, result: Extraction | None = None) -> None:
+        super().__init__(message)
+        self.result = result
