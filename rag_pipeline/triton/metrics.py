@@ -1,0 +1,134 @@
+"""Our series on Triton's own metrics port. docs/monitoring.md lists them.
+
+Each update is one round trip from the stub to the server, so a row updates only what changed. Every
+series that an alert reads is made at load: Prometheus cannot see the first step of a counter born at 1.
+"""
+
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+from generator.errors import BadInputError, NonFiniteLogitsError, UnavailableError
+from generator.request import Answer
+from rag_pipeline.triton.description import product_version
+from rag_pipeline.triton.gate_traffic import is_gate_traffic
+
+# 0.2 is the latency alert's threshold; with an edge there, the alert does not depend on interpolation.
+LATENCY_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.5, 0.75, 1, 2, 5, 10, 30)
+
+# Giving no answer is the right outcome for these, so they are neither successes nor failures.
+_DECLINED = frozenset({"abstention", "empty_context", "low_score", "unreadable_input"})
+_ERROR_KINDS = {BadInputError: "bad_input", UnavailableError: "unavailable", Exception: "internal"}
+
+
+class _Metrics:
+    """Owns the families and their series: Triton deletes each when its Python object goes."""
+
+    def __init__(self) -> None:
+        self._families: dict[str, Any] = {}
+        self._series: dict[tuple[str, ...], Any] = {}
+        self._buckets: dict[str, list[float]] = {}
+        self._lock = threading.Lock()
+
+    def close(self) -> None:
+        """Call from `finalize`, while the stub can still reach the server. Later updates do nothing."""
+        with self._lock:
+            self._series.clear()
+            self._families.clear()
+
+    def _declare(self, name: str, meaning: str, kind: str = "COUNTER", buckets: Sequence[float] = ()) -> None:
+        import triton_python_backend_utils as pb_utils  # exists only inside the stub
+
+        self._families[name] = pb_utils.MetricFamily(name, meaning, getattr(pb_utils.MetricFamily, kind))
+        if buckets:
+            self._buckets[name] = [float(edge) for edge in buckets]
+
+    def _update(self, name: str, amount: float | None = 1, **labels: str) -> None:
+        """Add or observe `amount`. With None, only make the series."""
+        key = (name, *labels.values())
+        with self._lock:
+            if name not in self._families:
+                return
+            if key not in self._series:
+                self._series[key] = self._families[name].Metric(labels, self._buckets.get(name))
+            if amount is not None:
+                series = self._series[key]
+                (series.observe if name in self._buckets else series.increment)(amount)
+
+
+class GeneratorMetrics(_Metrics):
+    def __init__(self, bundle_id: str, golden_digest: str) -> None:
+        super().__init__()
+        for name, meaning in (
+            ("rag_beam_fallbacks_total", "Rows retried with beams because the first try had no answer"),
+            ("rag_truncated_inputs_total", "Rows whose input the model did not read in full"),
+            ("rag_non_finite_logits_total", "Requests failed by a NaN or infinite logit"),
+            ("rag_input_tokens_total", "Prompt tokens read"),
+            ("rag_output_tokens_total", "Tokens of the chosen candidates"),
+            ("rag_gate_rows_total", "Rows sent by check and compare, which no other rag series counts"),
+        ):
+            self._declare(name, meaning)
+            self._update(name, None)
+        self._declare("rag_request_errors_total", "Requests that the generator failed or refused")
+        for kind in _ERROR_KINDS.values():
+            self._update("rag_request_errors_total", None, kind=kind)
+        self._declare(
+            "rag_request_duration_seconds",
+            "Time from a row's arrival at the generator to its answer",
+            "HISTOGRAM",
+            LATENCY_BUCKETS,
+        )
+        self._update("rag_request_duration_seconds", None)
+        self._declare(
+            "rag_bundle_info", "The bundle, and this replica's digest of its golden logits", "GAUGE"
+        )
+        self._update(
+            "rag_bundle_info", bundle_id=bundle_id, golden_digest=golden_digest, version=product_version()
+        )
+
+    def answered(self, answer: Answer, seconds: float, retried: bool, request_id: str) -> None:
+        if is_gate_traffic(request_id):
+            self._update("rag_gate_rows_total")
+            return
+        self._update("rag_request_duration_seconds", seconds)
+        self._update("rag_input_tokens_total", answer.num_input_tokens)
+        self._update("rag_output_tokens_total", answer.num_output_tokens)
+        if retried:
+            self._update("rag_beam_fallbacks_total")
+        if answer.input_truncated:
+            self._update("rag_truncated_inputs_total")
+
+    def failed(self, error: Exception, request_id: str) -> None:
+        if is_gate_traffic(request_id):
+            return
+        kind = next(kind for family, kind in _ERROR_KINDS.items() if isinstance(error, family))
+        self._update("rag_request_errors_total", kind=kind)
+        if isinstance(error, NonFiniteLogitsError):
+            self._update("rag_non_finite_logits_total")
+
+
+class ExtractionMetrics(_Metrics):
+    def __init__(self, model_name: str) -> None:
+        super().__init__()
+        self._model = model_name
+        self._declare("answer_extraction_results_total", "Rows by status and method")
+        for name, meaning in (
+            ("answer_extraction_success_total", "Rows whose answer was found"),
+            ("answer_extraction_failure_total", "Rows that gave a guess, a cut-off answer or nothing"),
+        ):
+            self._declare(name, meaning)
+            self._update(name, None, model=model_name)
+
+    def extracted(self, status: str, method: str, request_id: str) -> None:
+        if is_gate_traffic(request_id):
+            return
+        self._update("answer_extraction_results_total", model=self._model, status=status, method=method)
+        if status == "ok":
+            self._update("answer_extraction_success_total", model=self._model)
+        elif is_failure(status, method):
+            self._update("answer_extraction_failure_total", model=self._model)
+
+
+def is_failure(status: str, method: str) -> bool:
+    """A guess, a cut-off or an empty output; not an answer that was rightly withheld."""
+    return status != "ok" and method.removeprefix("beam_fallback:") not in _DECLINED
