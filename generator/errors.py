@@ -25,3 +25,7 @@ class UnavailableError(PipelineError):
     """Something is full, slow or out of reach, and the same call may work later. HTTP 503."""
 
     exit_status = 3
+
+
+class NonFiniteLogitsError(EngineError):
+    """The engine gave NaN or infinity, which must never become text."""
