@@ -1,0 +1,48 @@
+# The analysis that green must pass before it gets any traffic. Any exit status but 0 aborts the rollout.
+apiVersion: argoproj.io/v1alpha1
+kind: AnalysisTemplate
+metadata:
+  name: rag-pipeline-gate
+spec:
+  args:
+    - name: bundle-id
+    - name: min-agreement
+  metrics:
+    - name: compare
+      count: 1
+      failureLimit: 0
+      inconclusiveLimit: 0
+      consecutiveErrorLimit: 0
+      provider:
+        job:
+          spec:
+            backoffLimit: 0
+            activeDeadlineSeconds: 900
+            template:
+              spec:
+                restartPolicy: Never
+                automountServiceAccountToken: false
+                enableServiceLinks: false
+                securityContext:
+                  runAsNonRoot: true
+                  runAsUser: 10001
+                  seccompProfile: {type: RuntimeDefault}
+                initContainers:
+                  # If green's Service still led to the old bundle, compare would find twins and pass.
+                  - name: check
+                    image: triton-rag-pipeline
+                    command: [rag-pipeline, check, "http://rag-pipeline-next:8000", --bundle, "{{args.bundle-id}}"]
+                    resources: &resources
+                      requests: {cpu: 250m, memory: 256Mi}
+                      limits: {memory: 1Gi}
+                    securityContext: &confined
+                      allowPrivilegeEscalation: false
+                      readOnlyRootFilesystem: true
+                      capabilities: {drop: [ALL]}
+                containers:
+                  - name: compare
+                    image: triton-rag-pipeline
+                    command: [rag-pipeline, compare, "http://rag-pipeline:8000", "http://rag-pipeline-next:8000",
+                              --min-agreement, "{{args.min-agreement}}"]
+                    resources: *resources
+                    securityContext: *confined
