@@ -1,0 +1,46 @@
+"""Weights to integers. Only exactly rounded arithmetic, so the same statistics give the same bytes anywhere."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from generator.errors import BadInputError
+
+Floats = NDArray[np.float32]
+
+_LEAST = np.float32(1e-12)
+# A channel that calibration saw silent may fire later. It is treated as this share of the median one.
+_QUIET_SHARE = np.float32(0.25)
+
+
+@dataclass(frozen=True, slots=True)
+class QuantizedMatrix:
+    """x @ matrix is about ((x / smoothing) @ integers) * scales."""
+
+    smoothing: Floats  # [inputs]
+    integers: NDArray[np.int8]  # [inputs, outputs]
+    scales: Floats  # [outputs]
+
+
+def quantize_matrix(name: str, matrix: Floats, input_peaks: Floats, levels: int) -> QuantizedMatrix:
+    """SmoothQuant at 0.5, then one scale for each output. Overwrites `matrix` [inputs, outputs]."""
+    weight_peaks = _peaks(matrix, axis=1)
+    if not (np.isfinite(weight_peaks).all() and np.isfinite(input_peaks).all()):
+        raise BadInputError(f"{name} has weights or inputs that are NaN or infinite; export the model again.")
+    smoothing = np.sqrt(_raise_quiet(input_peaks) / _raise_quiet(weight_peaks))
+    matrix *= smoothing[:, None]
+    scales = np.maximum(_peaks(matrix, axis=0), _LEAST) / np.float32(levels)
+    matrix /= scales
+    return QuantizedMatrix(smoothing, np.rint(matrix, out=matrix).astype(np.int8), scales)
+
+
+def _peaks(matrix: Floats, axis: int) -> Floats:
+    peaks: Floats = np.maximum(matrix.max(axis), -matrix.min(axis))
+    return peaks
+
+
+def _raise_quiet(peaks: Floats) -> Floats:
+    heard = np.sort(peaks[peaks > _LEAST])
+    floor = heard[len(heard) // 2] * _QUIET_SHARE if len(heard) else np.float32(1)
+    return np.maximum(peaks, floor, dtype=np.float32)
