@@ -1,0 +1,81 @@
+"""The part of a build that depends on what will run the engines."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
+from pathlib import Path
+from typing import Any, Protocol
+
+from build_engines.calibration import Statistics
+from build_engines.checkpoint import Checkpoint
+from generator.contract import BundleContract
+from generator.engines.interface import Engine, ModelShape
+from generator.errors import BadInputError
+
+
+class Target(Protocol):
+    @property
+    def name(self) -> str:
+        """The manifest's `target`."""
+
+    def preflight(self, precision: str, timing_cache: Path | None) -> None:
+        """Raise if this machine cannot make such a build. Nothing has been downloaded or written yet."""
+
+    def recipe(self, precision: str) -> dict[str, Any]:
+        """JSON values that say how weights become engines. A change rebuilds, and refuses older caches."""
+
+    def write_engines(
+        self,
+        checkpoint: Checkpoint,
+        folder: Path,
+        precision: str,
+        statistics: Statistics | None,
+        contract: BundleContract,
+        timing_cache: Path | None,
+    ) -> dict[str, Any]:
+        """Write into the staged bundle, and return JSON values for the manifest's `engine_facts`.
+
+        The bundle id covers every file written here, but for timing.cache.
+        """
+
+    def open_engine(self, folder: Path, shape: ModelShape) -> AbstractContextManager[Engine]:
+        """Run what `write_engines` wrote, for the gate and the golden results. There is no manifest yet."""
+
+
+class CpuTarget:
+    name = "cpu"
+
+    def __init__(self, threads: int) -> None:
+        self._threads = threads
+
+    def preflight(self, precision: str, timing_cache: Path | None) -> None:
+        if timing_cache is not None:
+            raise BadInputError(
+                "The cpu target has no timing cache, because it times no kernels: its builds are the same "
+                "bytes without one. Leave out --timing-cache, or add --target tensorrt."
+            )
+
+    def recipe(self, precision: str) -> dict[str, Any]:
+        from build_engines.graphs.cpu import RECIPE
+
+        return dict(RECIPE)
+
+    def write_engines(
+        self,
+        checkpoint: Checkpoint,
+        folder: Path,
+        precision: str,
+        statistics: Statistics | None,
+        contract: BundleContract,
+        timing_cache: Path | None,
+    ) -> dict[str, Any]:
+        from build_engines.graphs.cpu import write_cpu_engines
+
+        write_cpu_engines(checkpoint, folder, precision, statistics, contract.limits)
+        return {}
+
+    @contextmanager
+    def open_engine(self, folder: Path, shape: ModelShape) -> Iterator[Engine]:
+        from generator.engines.cpu import CpuEngine
+
+        with closing(CpuEngine(folder, shape, self._threads)) as engine:
+            yield engine
