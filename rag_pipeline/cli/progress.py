@@ -1,0 +1,47 @@
+"""Progress bars and notes for people. They go to stderr, so stdout holds only results."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sized
+from contextlib import contextmanager
+from typing import TypeVar
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+T = TypeVar("T")
+
+_console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+# Control characters but for tab and newline, surrogates, and the marks that reorder a line.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """`text` with whatever would act on a terminal written as an escape."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def note(message: str) -> None:
+    """One line on stderr, above any bar."""
+    _console.print(printable(message))
+
+
+@contextmanager
+def bar(description: str, total: int | None = None, completed: int = 0) -> Iterator[Callable[[int], None]]:
+    """Yields `advance(steps)`. Where stderr is no terminal, the description is printed once."""
+    if not _console.is_terminal:
+        note(f"{description}...")
+        yield lambda steps: None
+        return
+    counts = (MofNCompleteColumn(), TimeRemainingColumn()) if total is not None else ()
+    columns = (TextColumn("{task.description}", markup=False), BarColumn(), *counts)
+    with Progress(*columns, console=_console, transient=True, redirect_stdout=False) as progress:
+        task = progress.add_task(printable(description), total=total, completed=completed)
+        yield lambda steps: progress.advance(task, steps)
+
+
+def track(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
+    """`items`, with a bar that counts them."""
+    with bar(description, len(items) if total is None and isinstance(items, Sized) else total) as advance:
+        for item in items:
+            yield item
+            advance(1)

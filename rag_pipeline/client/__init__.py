@@ -1,0 +1,8 @@
+"""A typed client for `rag_pipeline` and `rag_pipeline_stream`, over HTTP or gRPC."""
+
+from generator.errors import BadInputError, EngineError, PipelineError, UnavailableError
+from generator.request import Answer
+from rag_pipeline.client.client import Client
+from rag_pipeline.client.tensors import Options
+
+__all__ = ["Answer", "BadInputError", "Client", "EngineError", "Options", "PipelineError", "UnavailableError"]

@@ -1,0 +1,110 @@
+"""Questions and options into the pipeline's input tensors, and its outputs into answers."""
+
+import dataclasses
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import Any, TypedDict
+
+import numpy as np
+from numpy.typing import NDArray
+
+from generator.errors import BadInputError, UnavailableError
+from generator.request import Answer
+from rag_pipeline.client.transport import Tensors
+
+Context = str | Sequence[str] | None
+
+
+class Options(TypedDict, total=False):
+    """A request's options. One that is left out, or None, takes the contract's value."""
+
+    max_tokens: int | None
+    beam_width: int | None
+    temperature: float | None
+    top_k: int | None
+    top_p: float | None
+    seed: int | None
+    stop_words: Sequence[str] | None
+    stop_token_ids: Sequence[int] | None
+
+
+_NUMBER_TYPES: dict[str, Any] = {
+    "max_tokens": np.int32,
+    "beam_width": np.int32,
+    "top_k": np.int32,
+    "temperature": np.float32,
+    "top_p": np.float32,
+    "seed": np.uint64,
+    "stop_token_ids": np.int32,
+}
+
+
+def request_tensors(
+    questions: Sequence[str], contexts: Sequence[Context] | None, options: Mapping[str, Any]
+) -> Tensors:
+    """Tensors of shape [N, ...], in which every row has the same options."""
+    tensors = {"text_input": _text_tensor("text_input", [[question] for question in questions])}
+    if contexts is not None:
+        tensors["context"] = _text_tensor("context", [_listed(context) for context in contexts])
+    for name, value in options.items():
+        if name not in Options.__annotations__:
+            raise BadInputError(
+                f"There is no option {name}; choose from {', '.join(Options.__annotations__)}."
+            )
+        if values := _listed(value):
+            row = _text_tensor(name, [values]) if name == "stop_words" else _number_tensor(name, values)
+            tensors[name] = np.repeat(row, len(questions), axis=0)
+    return tensors
+
+
+def _listed(value: Any) -> list[Any]:
+    if value is None:
+        return []
+    return list(value) if isinstance(value, Sequence | np.ndarray) and not isinstance(value, str) else [value]
+
+
+def _text_tensor(name: str, rows: Sequence[Sequence[str]]) -> NDArray[np.object_]:
+    tensor = np.full((len(rows), max(1, *map(len, rows))), b"", dtype=object)  # empty strings pad
+    for row, texts in enumerate(rows):
+        for column, text in enumerate(texts):
+            if not isinstance(text, str):
+                raise BadInputError(f"{name} holds a {type(text).__name__} in row {row}; send text.")
+            try:
+                tensor[row, column] = text.encode()
+            except UnicodeEncodeError as error:
+                raise BadInputError(
+                    f"{name} is not valid UTF-8 at character {error.start} of row {row}; send whole characters."
+                ) from None
+    return tensor
+
+
+def _number_tensor(name: str, values: Sequence[Any]) -> NDArray[Any]:
+    """Checked here, because NumPy would wrap or round a number that does not fit its type."""
+    dtype = _NUMBER_TYPES[name]
+    is_whole = np.issubdtype(dtype, np.integer)
+    limits: Any = np.iinfo(dtype) if is_whole else np.finfo(dtype)
+    for value in values:
+        is_number = isinstance(value, numbers.Integral if is_whole else numbers.Real)
+        if not is_number or isinstance(value, bool) or not limits.min <= value <= limits.max:
+            kind = "a whole number" if is_whole else "a finite number"
+            raise BadInputError(f"{name} is {value!r}; send {kind} that fits {np.dtype(dtype).name}.")
+    return np.array([values], dtype=dtype)
+
+
+def text_of(value: bytes | str) -> str:
+    return value.decode("utf-8", "replace") if isinstance(value, bytes) else value
+
+
+def read_answer(outputs: Tensors, row: int) -> Answer:
+    fields: dict[str, Any] = {}
+    for field in dataclasses.fields(Answer):
+        if field.name not in outputs:
+            raise UnavailableError(f"The server's reply has no {field.name}; check that it is this pipeline.")
+        values = outputs[field.name][row].tolist()
+        if field.name == "source":
+            fields[field.name] = tuple(values)
+        elif field.name == "score":
+            fields[field.name] = float(np.float32(values[0]))  # JSON's digits, back to the tensor's bits
+        else:
+            fields[field.name] = text_of(values[0]) if field.type is str else values[0]
+    return Answer(**fields)

@@ -1,0 +1,38 @@
+"""Finds in tritonserver's log what a person needs to read."""
+
+import contextlib
+import json
+import re
+
+_HEADER = re.compile(r"([IWE])\d{4} [\d:.]+ \d+ (\S+):\d+\] ")
+_NO_GPU = re.compile(r"CUDA|[Cc]uda|pinned system memory|GPU metrics|DCGM|number of GPUs")
+_REFUSAL = re.compile(r"failed to load '([^']+)' version \d+: (?:\w[\w ]*: )?(.*)", re.DOTALL)
+
+
+def is_start_up_noise(line: str) -> bool:
+    """Triton's tables and progress, and its complaints about a machine with no GPU."""
+    header = _HEADER.match(line)
+    if header is None:
+        return line.startswith(("+-", "|")) or not line.strip()
+    return not header[2].endswith(".py") and (header[1] == "I" or bool(_NO_GPU.search(line)))
+
+
+def failure_reason(log: str) -> str:
+    """Why the server did not start: the models' own refusals where there are any."""
+    lines = log.splitlines()
+    errors = [_message(line) for line in lines if line.startswith("E") and _HEADER.match(line)]
+    refusals = [
+        f"{match[1]} refused to load: {match[2].split(chr(10) * 2 + 'At:')[0].strip()}"
+        for match in map(_REFUSAL.match, errors)
+        if match
+    ]
+    others = [_message(line) for line in lines if not is_start_up_noise(line)]
+    return "\n".join(dict.fromkeys(refusals or others[-6:])) or "It logged no reason."
+
+
+def _message(line: str) -> str:
+    message = _HEADER.sub("", line, count=1)
+    if len(message) > 1 and message[0] == message[-1] == '"':  # Triton quotes each message as JSON
+        with contextlib.suppress(ValueError):
+            return str(json.loads(message))
+    return message
