@@ -7,11 +7,10 @@ import json
 import os
 from collections.abc import Mapping
 from importlib import metadata
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from generator.bundle import Bundle
-    from generator.golden import GoldenVerdict
+from generator.bundle import Bundle
+from generator.golden import GoldenVerdict
+from generator.platform import platform_facts
 
 FORMAT_VERSION = 1
 
@@ -24,6 +23,7 @@ ARITHMETIC_VARIABLES = (
     "NVIDIA_TF32_OVERRIDE",
     "OPENBLAS_CORETYPE",
 )
+_TEXT_LIBRARIES = ("tokenizers", "regex")  # they change no logit, but can change ids and answers
 _SETTINGS = ("threads", "max_batch_rows", "max_queue_rows", "max_queue_seconds", "require_same_bits")
 
 
@@ -31,25 +31,22 @@ def product_version() -> str:
     return metadata.version("triton-rag-pipeline")
 
 
-def describe(bundle: "Bundle", verdict: "GoldenVerdict", settings: Mapping[str, object]) -> str:
-    from generator.platform import platform_facts
-
-    def stored(name: str) -> object:
-        return json.loads((bundle.folder / name).read_bytes())
-
+def describe(bundle: Bundle, verdict: GoldenVerdict, settings: Mapping[str, object]) -> str:
+    runtime = {
+        "product_version": product_version(),
+        "platform": platform_facts(bundle.manifest.target),
+        "libraries": {name: metadata.version(name) for name in _TEXT_LIBRARIES},
+        "environment": {name: os.environ.get(name) for name in ARITHMETIC_VARIABLES},
+        "settings": {name: settings[name] for name in _SETTINGS if name in settings},
+        "golden_digest": verdict.digest,
+        "golden_warning": verdict.warning,
+    }
     return json.dumps(
         {
             "format_version": FORMAT_VERSION,
-            "manifest": stored("manifest.json"),
+            "manifest": bundle.manifest.model_dump(mode="json"),
             "contract": bundle.contract.to_dict(),
-            "golden": stored("golden.json"),
-            "runtime": {
-                "product_version": product_version(),
-                "platform": platform_facts(),
-                "environment": {name: os.environ.get(name) for name in ARITHMETIC_VARIABLES},
-                "settings": {name: settings[name] for name in _SETTINGS if name in settings},
-                "golden_digest": verdict.digest,
-                "golden_warning": verdict.warning,
-            },
+            "golden": bundle.golden.model_dump(mode="json"),
+            "runtime": runtime,
         }
     )

@@ -9,7 +9,7 @@ from typing import Literal
 
 from generator.errors import BadInputError, UnavailableError
 from generator.request import Answer
-from rag_pipeline.triton.gate_traffic import is_gate_traffic
+from rag_pipeline.triton.counting import is_gate_traffic
 
 Level = Literal["debug", "info", "warning", "error"]
 

@@ -10,14 +10,12 @@ from typing import Any
 
 from generator.errors import BadInputError, NonFiniteLogitsError, UnavailableError
 from generator.request import Answer
+from rag_pipeline.triton.counting import is_failure, is_gate_traffic
 from rag_pipeline.triton.description import product_version
-from rag_pipeline.triton.gate_traffic import is_gate_traffic
 
 # 0.2 is the latency alert's threshold; with an edge there, the alert does not depend on interpolation.
 LATENCY_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.5, 0.75, 1, 2, 5, 10, 30)
 
-# Giving no answer is the right outcome for these, so they are neither successes nor failures.
-_DECLINED = frozenset({"abstention", "empty_context", "low_score", "unreadable_input"})
 _ERROR_KINDS = {BadInputError: "bad_input", UnavailableError: "unavailable", Exception: "internal"}
 
 
@@ -127,8 +125,3 @@ class ExtractionMetrics(_Metrics):
             self._update("answer_extraction_success_total", model=self._model)
         elif is_failure(status, method):
             self._update("answer_extraction_failure_total", model=self._model)
-
-
-def is_failure(status: str, method: str) -> bool:
-    """A guess, a cut-off or an empty output; not an answer that was rightly withheld."""
-    return status != "ok" and method.removeprefix("beam_fallback:") not in _DECLINED

@@ -1,0 +1,17 @@
+"""What counts in the metrics. `check` and `compare` share these rules with the server."""
+
+# Those commands sample at high temperatures and load the server on purpose, which must page nobody.
+# Old servers meet new commands, so this prefix of their request ids never changes.
+GATE_REQUEST_PREFIX = "rag-pipeline-gate:"
+
+# Giving no answer is the right outcome for these, so they are neither successes nor failures.
+_DECLINED = frozenset({"abstention", "empty_context", "low_score", "unreadable_input"})
+
+
+def is_gate_traffic(request_id: str) -> bool:
+    return request_id.startswith(GATE_REQUEST_PREFIX)
+
+
+def is_failure(status: str, method: str) -> bool:
+    """A guess, a cut-off or an empty output; not an answer that was rightly withheld."""
+    return status != "ok" and method.removeprefix("beam_fallback:") not in _DECLINED
