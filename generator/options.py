@@ -45,7 +45,9 @@ def resolve_options(request: Request, contract: BundleContract, vocab_size: int)
         ("top_p", top_p, 0 < top_p <= 1, "more than 0, and at most 1"),
     ):
         if not is_valid:
-            raise BadInputError(f"{name} is {value if isinstance(value, int) else f'{value:g}'}; send {wanted}.")
+            raise BadInputError(
+                f"{name} is {value if isinstance(value, int) else f'{value:g}'}; send {wanted}."
+            )
     if temperature > 0 and beam_width > 1:
         raise BadInputError(
             f"temperature {temperature:g} asks for sampling and beam_width {beam_width} for beam search; "
@@ -59,7 +61,9 @@ def resolve_options(request: Request, contract: BundleContract, vocab_size: int)
         top_p=top_p,
         seed=request.seed,
         stop_words=tuple(dict.fromkeys((*contract.extraction.stop, *request.stop_words))),
-        stop_token_ids=frozenset((*getattr(contract.extraction, "stop_token_ids", ()), *request.stop_token_ids)),
+        stop_token_ids=frozenset(
+            (*getattr(contract.extraction, "stop_token_ids", ()), *request.stop_token_ids)
+        ),
         return_logits=request.return_logits,
     )
 
@@ -79,12 +83,16 @@ def check_logit_steps(options: Sequence[Options], limits: Limits) -> None:
 
 def _check_stops(request: Request, limits: Limits, vocab_size: int) -> None:
     check_limit("stop_words has {} entries", len(request.stop_words), limits, "max_stops", "send fewer")
-    check_limit("stop_token_ids has {} entries", len(request.stop_token_ids), limits, "max_stops", "send fewer")
+    check_limit(
+        "stop_token_ids has {} entries", len(request.stop_token_ids), limits, "max_stops", "send fewer"
+    )
     longest = max((len(stop.encode()) for stop in request.stop_words), default=0)
     check_limit("stop_words has an entry of {} bytes", longest, limits, "max_stop_bytes", "shorten it")
     for token_id in request.stop_token_ids:
         if not 0 <= token_id < vocab_size:
-            raise BadInputError(f"stop_token_ids holds {token_id}; send 0 to {vocab_size - 1}, or -1 as padding.")
+            raise BadInputError(
+                f"stop_token_ids holds {token_id}; send 0 to {vocab_size - 1}, or -1 as padding."
+            )
 
 
 def _given(value: _T | None, default: _T) -> _T:

@@ -26,7 +26,9 @@ def windows(passage: Excerpt, size: int = _WINDOW_CHARACTERS) -> Iterator[Excerp
                     break
         window = text[start:end]
         if stripped := window.strip():
-            yield Excerpt(passage.passage, passage.start + start + len(window) - len(window.lstrip()), stripped)
+            yield Excerpt(
+                passage.passage, passage.start + start + len(window) - len(window.lstrip()), stripped
+            )
         start = end
 
 
@@ -45,7 +47,10 @@ def relevance(question: str, texts: Sequence[str]) -> list[float]:
     rarity = {term: math.log(1 + (len(texts) - n + 0.5) / (n + 0.5)) for term, n in spread.items()}
     usual = max(sum(lengths) / len(texts), 1)
     return [
-        sum(rarity[term] * n * (_K1 + 1) / (n + _K1 * (1 - _B + _B * length / usual)) for term, n in count.items())
+        sum(
+            rarity[term] * n * (_K1 + 1) / (n + _K1 * (1 - _B + _B * length / usual))
+            for term, n in count.items()
+        )
         for length, count in zip(lengths, counts, strict=True)
     ]
 

@@ -56,7 +56,9 @@ class Tokenizer:
         """The share of words that have a letter outside the vocabulary."""
         lost = {c for c, read in self.readings(text).items() if UNKNOWN in read and c[0].isalpha()}
         words = _WORD.findall(text) if lost else []
-        return sum(not lost.isdisjoint(CLUSTER.findall(word)) for word in words) / len(words) if words else 0.0
+        return (
+            sum(not lost.isdisjoint(CLUSTER.findall(word)) for word in words) / len(words) if words else 0.0
+        )
 
     def _read_cluster(self, cluster: str) -> str:
         normalizer = self._tokenizer.normalizer

@@ -1,0 +1,74 @@
+"""Where the outcome of one call to `rag_t5` goes: back to its caller, or into a stream's mailbox."""
+
+import time
+from dataclasses import replace
+from typing import Any
+
+from generator.errors import BadInputError
+from generator.job import Job
+from rag_pipeline.triton import backend
+from rag_pipeline.triton.mailboxes import Mailboxes
+from rag_pipeline.triton.outputs import generator_tensors
+
+_WITH_LOGITS = frozenset({"input_ids", "output_ids", "logits"})
+_ALWAYS = frozenset({"text_output", "logits_digest", "draft"})
+
+
+class Call:
+    """A request that is answered late, exactly once."""
+
+    def __init__(self, request: Any) -> None:
+        self.arrived = time.monotonic()
+        self.request_id: str = backend.request_id(request)
+        self.wanted: list[str] = request.requested_output_names()
+        self._sender = request.get_response_sender()
+
+    def send(self, tensors: backend.Tensors) -> None:
+        self._sender.send(backend.reply(tensors, self.wanted), backend.FINAL)
+
+    def check_outputs(self, returns_logits: bool) -> None:
+        # Triton lists every output for a caller that names none, so only a list of these alone is an error.
+        if _ALWAYS.isdisjoint(self.wanted) and not (
+            returns_logits and _WITH_LOGITS.intersection(self.wanted)
+        ):
+            raise BadInputError(
+                f"The outputs {', '.join(self.wanted)} would be empty; input_ids, output_ids and logits need the "
+                "input return_logits, and description needs describe."
+            )
+
+    def progress(self, job: Job) -> None:
+        pass
+
+    def succeed(self, jobs: list[Job], vocab_size: int) -> None:
+        self.send(generator_tensors(jobs, vocab_size, self.wanted))
+
+    def fail(self, error: Exception) -> None:
+        self._sender.send(backend.error_reply(error, self.request_id), backend.FINAL)
+
+
+class StreamCall(Call):
+    """Acknowledged at once. Errors go through the mailbox too, since BLS in Triton 2.51 loses their code."""
+
+    def __init__(self, request: Any, mailboxes: Mailboxes, owner: str, stream: str) -> None:
+        super().__init__(request)
+        self._mailboxes, self._owner, self._stream = mailboxes, owner, stream
+        self._posted = ""
+        mailboxes.post(owner, stream, {})
+        self.send({})
+
+    def check_outputs(self, returns_logits: bool) -> None:
+        pass
+
+    def progress(self, job: Job) -> None:
+        if (text := job.streamable_text) and text != self._posted:
+            first = {} if self._posted else {"outline": replace(job.draft, candidates=[]).to_json()}
+            self._mailboxes.post(self._owner, self._stream, {"text": text, **first})
+            self._posted = text
+
+    def succeed(self, jobs: list[Job], vocab_size: int) -> None:
+        self._mailboxes.post(self._owner, self._stream, {"draft": jobs[0].draft.to_json()}, is_last=True)
+
+    def fail(self, error: Exception) -> None:
+        shown = backend.presentable(error, self.request_id)
+        update: dict[str, object] = {"error": str(shown), "kind": type(shown).__name__}
+        self._mailboxes.post(self._owner, self._stream, update, is_last=True)

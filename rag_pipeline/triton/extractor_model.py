@@ -1,0 +1,94 @@
+"""`answer_extractor` and `answer_extractor_stream`. Neither needs a bundle, and neither keeps any state."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from generator.draft import NO_SOURCE, Draft, decide, settled_text
+from generator.errors import BadInputError, PipelineError
+from generator.request import Answer
+from rag_pipeline.triton import backend
+from rag_pipeline.triton.metrics import ExtractionMetrics
+from rag_pipeline.triton.outputs import answer_tensors, text_column
+from rag_pipeline.triton.standalone_extraction import StandaloneExtraction
+
+_UNFINISHED = Answer("", "", "", "", "", 0.0, NO_SOURCE, False, 0, 0, "", "")
+
+
+class ExtractorModel:
+    def initialize(self, args: Mapping[str, str]) -> None:
+        folder = Path(os.fsdecode(args["model_repository"].encode()))
+        self._standalone = StandaloneExtraction(backend.config_parameters(args), folder)
+        self._metrics = ExtractionMetrics(args["model_name"])
+
+    def execute(self, requests: Sequence[Any]) -> list[Any]:
+        return [self._respond(request) for request in requests]
+
+    def finalize(self) -> None:
+        self._metrics.close()
+
+    def _respond(self, request: Any) -> Any:
+        request_id, wanted = backend.request_id(request), request.requested_output_names()
+        try:
+            inputs = backend.inputs_of(request)
+            results: Sequence[Any]
+            if "draft" in inputs:
+                results = [decide(_read_draft(draft)).answer for draft in inputs["draft"][:, 0]]
+                tensors = answer_tensors(results, wanted)
+            else:
+                results = self._standalone.extract_rows(inputs)
+                tensors = {
+                    "text_output": text_column(result.answer or "" for result in results),
+                    "status": text_column(result.status for result in results),
+                    "method": text_column(result.method for result in results),
+                }
+            for result in results:
+                self._metrics.extracted(result.status, result.method, request_id)
+            return backend.reply(tensors, wanted)
+        except Exception as error:
+            return backend.error_reply(error, request_id)
+
+
+class StreamExtractorModel:
+    def initialize(self, args: Mapping[str, str]) -> None:
+        self._metrics = ExtractionMetrics(args["model_name"])
+
+    def execute(self, requests: Sequence[Any]) -> None:
+        for request in requests:
+            request_id, wanted = backend.request_id(request), request.requested_output_names()
+            try:
+                piece = self._piece(backend.inputs_of(request), request_id)
+                response = backend.reply(answer_tensors([piece], wanted), wanted) if piece else None
+            except Exception as error:
+                response = backend.error_reply(error, request_id)
+            request.get_response_sender().send(response, backend.FINAL)
+
+    def finalize(self) -> None:
+        self._metrics.close()
+
+    def _piece(self, inputs: backend.Tensors, request_id: str) -> Answer | None:
+        draft = _read_draft(inputs["draft"][0, 0])
+        before, now = json.loads(inputs["progress"][0, 0])
+        whole = (
+            decide(draft).answer
+            if now is None
+            else replace(_UNFINISHED, text_output=settled_text(draft, now))
+        )
+        sent = settled_text(draft, before)
+        if not whole.text_output.startswith(sent):
+            raise PipelineError("The answer does not continue the text already streamed; ask rag_pipeline.")
+        if now is None:
+            self._metrics.extracted(whole.status, whole.method, request_id)
+        elif whole.text_output == sent:
+            return None
+        return replace(whole, text_output=whole.text_output[len(sent) :])
+
+
+def _read_draft(text: bytes) -> Draft:
+    try:
+        return Draft.from_json(text)
+    except (ValueError, TypeError, KeyError):
+        raise BadInputError("draft is internal, and this one is not rag_t5's; send text_input.") from None

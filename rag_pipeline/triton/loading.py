@@ -1,0 +1,41 @@
+"""Opens the bundle beside `rag_t5`'s model.py, and proves its engine before any answer."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from generator.bundle import Bundle, open_bundle
+from generator.engines.interface import Engine, Step
+from generator.errors import EngineError
+from generator.platform import default_threads
+from rag_pipeline.triton.folklore import folklore_warnings
+from rag_pipeline.triton.logs import log_event
+from rag_pipeline.triton.settings import Settings
+
+
+def open_model(args: Mapping[str, str], settings: Settings) -> tuple[Bundle, Engine]:
+    for warning in folklore_warnings(os.environ):
+        log_event("warning", "ignored_variable", message=warning)
+    # The stub decodes file names as ASCII, so a name with accents must go back to its bytes first.
+    repository = os.fsdecode(args["model_repository"].encode())
+    bundle = open_bundle(Path(repository, args["model_version"], "bundle"))
+    if bundle.manifest.target == "tensorrt":
+        from rag_pipeline.triton.plan_engine import open_plan_engine
+
+        return bundle, open_plan_engine(bundle)
+    from generator.engines.cpu import CpuEngine
+
+    return bundle, CpuEngine(bundle.folder, bundle.manifest.shape, settings.threads or default_threads())
+
+
+def take_one_step(engine: Engine) -> None:
+    """The least work that shows an engine alive."""
+    [encoded] = engine.encode([np.array([engine.shape.end_token_id], dtype=np.int32)])
+    if isinstance(encoded, EngineError):
+        raise encoded
+    start = np.array([engine.shape.start_token_id], dtype=np.int32)
+    [decoded] = engine.step([Step(encoded, None, start, np.zeros(1, dtype=np.int32))])
+    if isinstance(decoded, EngineError):
+        raise decoded

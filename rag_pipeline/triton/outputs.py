@@ -1,0 +1,66 @@
+"""Answers and finished jobs -> output tensors."""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from generator.request import Answer
+
+if TYPE_CHECKING:
+    from generator.job import Job
+
+_NUMBER_TYPES = {
+    "score": np.float32,
+    "source": np.int32,
+    "input_truncated": np.bool_,
+    "num_input_tokens": np.int32,
+    "num_output_tokens": np.int32,
+}
+
+
+def text_column(texts: Iterable[str]) -> NDArray[np.object_]:
+    """[N, 1]. The object type keeps trailing NULs, which NumPy's string types drop."""
+    return np.array([[text.encode()] for text in texts], dtype=np.object_)
+
+
+def answer_tensors(answers: Sequence[Answer], wanted: Collection[str]) -> dict[str, NDArray[Any]]:
+    tensors: dict[str, NDArray[Any]] = {}
+    for name in Answer.__slots__:
+        if name in wanted:
+            values = [getattr(answer, name) for answer in answers]
+            if name in _NUMBER_TYPES:
+                tensors[name] = np.array(values, dtype=_NUMBER_TYPES[name]).reshape(len(answers), -1)
+            else:
+                tensors[name] = text_column(values)
+    return tensors
+
+
+def generator_tensors(
+    jobs: Sequence["Job"], vocab_size: int, wanted: Collection[str]
+) -> dict[str, NDArray[Any]]:
+    tensors: dict[str, NDArray[Any]] = {}
+    if "draft" in wanted:
+        tensors["draft"] = text_column(job.draft.to_json() for job in jobs)
+    if "text_output" in wanted:
+        candidates = [[candidate.text.encode() for candidate in job.draft.candidates] for job in jobs]
+        tensors["text_output"] = _padded(candidates, b"", np.object_)
+    if "logits_digest" in wanted:
+        tensors["logits_digest"] = text_column(job.draft.logits_digest for job in jobs)
+    if any(job.options.return_logits for job in jobs):
+        best = [job.hypotheses[0] if job.hypotheses else None for job in jobs]
+        tensors["input_ids"] = _padded([job.input_ids.tolist() for job in jobs], -1, np.int32)
+        tensors["output_ids"] = _padded([h.token_ids if h else () for h in best], -1, np.int32)
+        if "logits" in wanted:
+            steps = [h.logits if h else () for h in best]
+            tensors["logits"] = np.zeros((len(jobs), max(1, *map(len, steps)), vocab_size), dtype=np.float32)
+            for row, logits in zip(tensors["logits"], steps, strict=True):
+                for position, values in enumerate(logits):
+                    row[position] = values
+    return tensors
+
+
+def _padded(rows: Sequence[Sequence[Any]], padding: Any, dtype: type) -> NDArray[Any]:
+    width = max(1, *map(len, rows))
+    return np.array([[*row, *[padding] * (width - len(row))] for row in rows], dtype=dtype)

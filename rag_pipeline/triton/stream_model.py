@@ -1,0 +1,152 @@
+"""`rag_t5_stream`: starts each stream in `rag_t5`, and turns the progress that it fetches into chunks."""
+
+import itertools
+import json
+import threading
+import time
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import triton_python_backend_utils as pb_utils
+
+from generator.errors import BadInputError, PipelineError, UnavailableError
+from rag_pipeline.triton import backend
+from rag_pipeline.triton.inputs import refuse_misplaced_options
+from rag_pipeline.triton.outputs import text_column
+
+_ERRORS = {error.__name__: error for error in (BadInputError, UnavailableError)}
+_MOST_STARTS = 3
+_PAUSE_SECONDS = 0.2
+
+
+@dataclass(slots=True)
+class _Stream:
+    sender: Any
+    request_id: str
+    inputs: backend.Tensors  # kept to start again from, should `rag_t5` be reloaded
+    starts: int = 0
+    is_started: bool = False
+    outline: str = ""  # the draft, less its candidates
+    text: str = ""  # the first try, as far as the last chunk had it
+
+
+class StreamModel:
+    def initialize(self, args: Mapping[str, str]) -> None:
+        self._owner = uuid.uuid4().hex
+        self._numbers = itertools.count()
+        self._changed = threading.Condition()
+        self._streams: dict[str, _Stream] = {}
+        self._closing = False
+        self._thread = threading.Thread(target=self._run, name="progress", daemon=True)
+        self._thread.start()
+
+    def execute(self, requests: Sequence[Any]) -> None:
+        for request in requests:
+            key = str(next(self._numbers))
+            stream = _Stream(request.get_response_sender(), backend.request_id(request), {})
+            with self._changed:
+                self._streams[key] = stream
+            try:
+                refuse_misplaced_options(request.parameters())
+                stream.inputs = {name: array.copy() for name, array in backend.inputs_of(request).items()}
+                if (rows := len(stream.inputs.get("text_input", ()))) != 1:
+                    raise BadInputError(
+                        f"text_input has {rows} rows, and a stream takes 1; open one for each."
+                    )
+                self._start(key, stream)
+            except Exception as error:
+                self._end(key, backend.error_reply(error, stream.request_id))
+
+    def finalize(self) -> None:
+        with self._changed:
+            self._closing = True
+            self._changed.notify()
+        self._thread.join()
+
+    def _start(self, key: str, stream: _Stream) -> None:
+        stream.starts += 1
+        self._call(stream.inputs, key, stream.request_id)
+        with self._changed:
+            stream.is_started = True
+            self._changed.notify()
+
+    def _call(self, inputs: backend.Tensors, key: str, request_id: str) -> Any:
+        address = text_column([json.dumps([self._owner, key])])
+        response = pb_utils.InferenceRequest(
+            model_name="rag_t5",
+            request_id=request_id,
+            requested_output_names=["stream_progress"],
+            inputs=backend.to_triton({**inputs, "stream_address": address}),
+        ).exec()
+        if response.has_error():
+            raise UnavailableError(f"rag_t5 did not answer: {response.error().message()}")
+        return response
+
+    def _run(self) -> None:
+        while True:
+            with self._changed:
+                while not (awaited := [key for key, stream in self._streams.items() if stream.is_started]):
+                    if self._closing:
+                        return
+                    self._changed.wait()
+            self._fetch(awaited)
+
+    def _fetch(self, awaited: list[str]) -> None:
+        try:
+            response = self._call({"text_input": text_column([""])}, "", "")
+            progress = json.loads(
+                pb_utils.get_output_tensor_by_name(response, "stream_progress").as_numpy()[0, 0]
+            )
+        except Exception:  # starting the streams again reports the cause to each of them
+            progress = {"news": {}, "open": []}
+            time.sleep(_PAUSE_SECONDS)
+        lost = set(awaited).difference(progress["open"], progress["news"])
+        for key in (*progress["news"], *lost):
+            if stream := self._streams.get(key):
+                try:
+                    if key in lost:
+                        self._start_again(key, stream)
+                    else:
+                        self._relay(key, stream, progress["news"][key])
+                except Exception as error:
+                    self._end(key, backend.error_reply(error, stream.request_id))
+
+    def _start_again(self, key: str, stream: _Stream) -> None:
+        """The same request gives the same bits, so a new instance of `rag_t5` can take a stream over."""
+        if stream.starts == _MOST_STARTS:
+            raise UnavailableError(f"rag_t5 lost this stream {_MOST_STARTS} times; send the request again.")
+        self._start(key, stream)
+
+    def _relay(self, key: str, stream: _Stream, update: dict[str, str]) -> None:
+        if "error" in update:
+            raise _ERRORS.get(update["kind"], PipelineError)(update["error"])
+        outline = update.get("draft") or update.get("outline")
+        if (
+            outline
+            and stream.text
+            and json.loads(outline)["bundle_id"] != json.loads(stream.outline)["bundle_id"]
+        ):
+            raise UnavailableError("The server changed bundles during this stream; send the request again.")
+        stream.outline = outline or stream.outline
+        if "draft" in update:
+            self._end(key, _chunk(stream, None))
+        elif len(update["text"]) > len(stream.text):
+            stream.sender.send(_chunk(stream, update["text"]))
+            stream.text = update["text"]
+
+    def _end(self, key: str, response: Any) -> None:
+        with self._changed:
+            stream = self._streams.pop(key, None)
+        if stream:
+            stream.sender.send(response, backend.FINAL)
+
+
+def _chunk(stream: _Stream, text: str | None) -> Any:
+    """All that the stateless extractor needs: the draft, and the text before and now (None at the end)."""
+    tensors = {
+        "draft": text_column([stream.outline]),
+        "progress": text_column([json.dumps([stream.text, text])]),
+    }
+    return backend.reply(tensors, tensors)
