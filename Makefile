@@ -1,14 +1,60 @@
 PYTHON ?= python3
-BIN := .venv/bin
 OUT ?= model_repository
-BUNDLE := $(OUT)/rag_t5/1/bundle/manifest.json
+QUESTIONS ?= ../shared/data/squad.jsonl
+BIN := .venv/bin
 
 .PHONY: run setup setup-dev engines bundle serve lint test acceptance test-gpu bench lock
 
-# $(call option,--flag,VARIABLE): the flag and its quoted value, where the variable is set.
-option = $(if $($(2)),$(1) '$(subst ','\'',$($(2)))')
+# $(call quoted,VARIABLE) is its value as one shell word; $(call option,--flag,VARIABLE) is empty when unset.
+quoted = '$(subst ','\'',$($(1)))'
+option = $(if $($(2)),$(1) $(call quoted,$(2)))
 BUILD = $(BIN)/rag-pipeline build $(strip \
 	$(call option,--model,MODEL) $(call option,--revision,REVISION) $(call option,--target,TARGET) \
 	$(call option,--precision,PRECISION) $(call option,--contract,CONTRACT) \
 	$(call option,--calibration,CALIBRATION) $(call option,--calibration-cache,CALIBRATION_CACHE) \
-	$(call option,--timing-cache,TIMING_CACHE) $(call option,--eval,EVAL) $(call option,--out,OUT))
+	$(call option,--timing-cache,TIMING_CACHE) $(call option,--eval,EVAL) $(call option,--max-loss,MAX_LOSS) \
+	$(call option,--tritonserver,TRITONSERVER) $(if $(FORCE),--force)) --out $(call quoted,OUT)
+
+run: bundle
+	$(BIN)/rag-pipeline ask "When did the bridge open?" --context examples/passage.txt --repository $(call quoted,OUT)
+
+setup:
+	@PYTHON=$(call quoted,PYTHON) sh scripts/setup.sh runtime
+
+setup-dev:
+	@PYTHON=$(call quoted,PYTHON) sh scripts/setup.sh dev
+
+# `build` itself sees when nothing has changed.
+engines: setup
+	$(BUILD)
+
+bundle: setup
+	@test -e $(call quoted,OUT)/rag_t5/1/bundle || $(BUILD)
+
+serve: bundle
+	exec $(BIN)/rag-pipeline serve --repository $(call quoted,OUT) $(call option,--tritonserver,TRITONSERVER)
+
+lint: setup-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: lint
+	$(BIN)/pytest
+
+acceptance: setup-dev
+	$(BIN)/pytest -m acceptance -s
+
+test-gpu: setup-dev
+	$(BIN)/pytest -m gpu -s tests/gpu
+
+bench: setup-dev
+	$(BIN)/python -m benchmarks.speed --questions $(call quoted,QUESTIONS)
+
+# Keeps the pins that still fit; `make lock UPGRADE=1` takes the newest.
+LOCK = $(BIN)/uv pip compile --quiet --no-header --no-annotate --python-version 3.11 $(if $(UPGRADE),--upgrade)
+lock:
+	$(LOCK) pyproject.toml -o requirements/runtime.txt
+	$(LOCK) requirements/serving.in -c requirements/runtime.txt -o requirements/serving.txt
+	$(LOCK) pyproject.toml requirements/dev.in -c requirements/runtime.txt -o requirements/dev.txt

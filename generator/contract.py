@@ -95,7 +95,7 @@ class BundleContract(_Section):
         }
 
     def to_toml(self) -> str:
-        """The form that a bundle stores. Its bytes count towards the bundle id, so no library may restyle them."""
+        """As a bundle stores it. The bundle id covers these bytes, so no library may restyle them."""
         return "\n".join(
             f"[{name}]\n" + "".join(f"{key} = {_toml_value(value)}\n" for key, value in section.items())
             for name, section in self.to_dict().items()

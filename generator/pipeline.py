@@ -25,7 +25,7 @@ class Pipeline:
     ) -> None:
         self.engine = engine
         self.contract = contract
-        self._tokenizer = tokenizer
+        self.tokenizer = tokenizer
         self._bundle_id = bundle_id
         self._prompts = PromptBuilder(tokenizer, contract)
         self._extraction = contract.to_dict()["extraction"]
@@ -43,13 +43,13 @@ class Pipeline:
             min_score=self.contract.acceptance.min_score,
             prompt=prompt.text,
             excerpts=list(prompt.excerpts),
-            readings=self._tokenizer.readings("\n".join(excerpt.text for excerpt in prompt.excerpts)),
+            readings=self.tokenizer.readings("\n".join(excerpt.text for excerpt in prompt.excerpts)),
             input_truncated=prompt.truncated,
             num_input_tokens=len(prompt.ids),
             bundle_id=self._bundle_id,
             refusal=prompt.refusal,
         )
-        return Job(prompt.ids, draft, options, self.contract, self._tokenizer, self.engine.shape)
+        return Job(prompt.ids, draft, options, self.contract, self.tokenizer, self.engine.shape)
 
     def run(self, requests: Iterable[Request]) -> Iterator[Job]:
         """Finished jobs, in order. They share batches, and only a batch's worth is held at a time."""

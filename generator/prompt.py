@@ -69,7 +69,8 @@ class PromptBuilder:
                 return self._most_tokens - used
             size = f"takes {used:,} tokens" + (" with the prompt's template" if has_context else "")
         raise BadInputError(
-            f"text_input {size}, and may take {most} tokens (limits.max_input_tokens is {self._most_tokens}). "
+            f"text_input {size}, and may take {most} tokens "
+            f"(limits.max_input_tokens is {self._most_tokens}). "
             "It is never cut: shorten it, and send long text as context, which is cut to fit."
         )
 

@@ -61,11 +61,11 @@ class Scheduler:
         """Refuse before any work is spent on a request. An empty queue takes a request of any size."""
         queued, most = self._queued_rows, self._capacity.max_queue_rows
         if self._closing:
-            raise UnavailableError("The model is shutting down; send the request again.")
+            raise UnavailableError("The model is shutting down; try again.")
         if queued and queued + rows > most:
             raise UnavailableError(
                 f"The server is full: {queued:,} rows wait, this request has {rows:,}, and max_queue_rows is "
-                f"{most:,}. Try again shortly, or add replicas."
+                f"{most:,}; try again shortly, or add replicas."
             )
 
     def check_age(self, arrived: float) -> None:
@@ -216,5 +216,5 @@ class Scheduler:
     def _too_old(self, arrived: float) -> UnavailableError:
         return UnavailableError(
             f"The server is overloaded: this request waited {time.monotonic() - arrived:.1f} s, and "
-            f"max_queue_seconds is {self._capacity.max_queue_seconds:g}. Try again shortly, or add replicas."
+            f"max_queue_seconds is {self._capacity.max_queue_seconds:g}; try again shortly, or add replicas."
         )

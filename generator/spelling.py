@@ -48,12 +48,12 @@ class Speller:
         return None
 
     def settled(self, beginning: str) -> str:
-        """The part of `beginning` that stays as it is, however the answer goes on and wherever it is found."""
+        """The part of `beginning` that no respelling changes, however the answer goes on."""
         beginning = beginning.partition(UNKNOWN)[0]
         if not (key := _key(beginning)):
             return ""
         spellings = (text for source in self._sources for text in source.beginnings(key))
-        return os.path.commonprefix([beginning, *spellings])
+        return os.path.commonprefix([beginning, *spellings])  # noqa: RUF071
 
 
 def _key(text: str) -> str:

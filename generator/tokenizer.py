@@ -44,6 +44,10 @@ class Tokenizer:
         """What a token adds to a text: UNKNOWN for the unknown token, and nothing for other special ones."""
         return self._pieces.get(token_id, "")
 
+    def name(self, token_id: int) -> str:
+        """As the vocabulary spells it, such as `▁the` or `</s>`."""
+        return str(self._tokenizer.id_to_token(token_id) or f"<{token_id}>").removeprefix(" ")
+
     def decode(self, ids: Iterable[int]) -> str:
         return "".join(map(self.piece, ids)).lstrip()
 

@@ -5,7 +5,6 @@ import traceback
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import numpy as np
 import triton_python_backend_utils as pb_utils
 from numpy.typing import NDArray
 
@@ -27,6 +26,11 @@ def request_id(request: Any) -> str:
         return str(request.request_id())
     except UnicodeDecodeError as error:
         return error.object.decode(errors="replace")
+
+
+def is_probe(request_id: str) -> bool:
+    """Whether `serve` is only asking if this process still answers."""
+    return request_id == "rag-pipeline-probe"
 
 
 def inputs_of(request: Any) -> dict[str, NDArray[Any]]:

@@ -6,11 +6,12 @@ from typing import Any
 
 from generator.errors import BadInputError
 from generator.job import Job
+from generator.pipeline import Pipeline
 from rag_pipeline.triton import backend
 from rag_pipeline.triton.mailboxes import Mailboxes
 from rag_pipeline.triton.outputs import generator_tensors
 
-_WITH_LOGITS = frozenset({"input_ids", "output_ids", "logits"})
+_WITH_LOGITS = frozenset({"input_ids", "output_ids", "input_tokens", "output_tokens", "logits"})
 _ALWAYS = frozenset({"text_output", "logits_digest", "draft"})
 
 
@@ -32,15 +33,15 @@ class Call:
             returns_logits and _WITH_LOGITS.intersection(self.wanted)
         ):
             raise BadInputError(
-                f"The outputs {', '.join(self.wanted)} would be empty; input_ids, output_ids and logits need the "
-                "input return_logits, and description needs describe."
+                f"The outputs {', '.join(self.wanted)} would be empty; ids, tokens and logits need "
+                "the input return_logits, and description needs describe."
             )
 
     def progress(self, job: Job) -> None:
         pass
 
-    def succeed(self, jobs: list[Job], vocab_size: int) -> None:
-        self.send(generator_tensors(jobs, vocab_size, self.wanted))
+    def succeed(self, jobs: list[Job], pipeline: Pipeline) -> None:
+        self.send(generator_tensors(jobs, pipeline, self.wanted))
 
     def fail(self, error: Exception) -> None:
         self._sender.send(backend.error_reply(error, self.request_id), backend.FINAL)
@@ -65,7 +66,7 @@ class StreamCall(Call):
             self._mailboxes.post(self._owner, self._stream, {"text": text, **first})
             self._posted = text
 
-    def succeed(self, jobs: list[Job], vocab_size: int) -> None:
+    def succeed(self, jobs: list[Job], pipeline: Pipeline) -> None:
         self._mailboxes.post(self._owner, self._stream, {"draft": jobs[0].draft.to_json()}, is_last=True)
 
     def fail(self, error: Exception) -> None:

@@ -32,6 +32,8 @@ class ExtractorModel:
 
     def _respond(self, request: Any) -> Any:
         request_id, wanted = backend.request_id(request), request.requested_output_names()
+        if backend.is_probe(request_id):
+            return backend.reply({}, ())
         try:
             inputs = backend.inputs_of(request)
             results: Sequence[Any]
@@ -60,7 +62,8 @@ class StreamExtractorModel:
         for request in requests:
             request_id, wanted = backend.request_id(request), request.requested_output_names()
             try:
-                piece = self._piece(backend.inputs_of(request), request_id)
+                inputs = backend.inputs_of(request)
+                piece = None if backend.is_probe(request_id) else self._piece(inputs, request_id)
                 response = backend.reply(answer_tensors([piece], wanted), wanted) if piece else None
             except Exception as error:
                 response = backend.error_reply(error, request_id)

@@ -10,6 +10,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from generator.engines.interface import Engine
 from generator.errors import BadInputError, BundleError, PipelineError, UnavailableError
 from generator.golden import check_golden_logits
@@ -50,6 +52,7 @@ class GeneratorModel:
         self._scheduler = Scheduler(engine, self._settings.capacity)
         self._mailboxes = Mailboxes()
         self._bulky = ThreadPoolExecutor(1, "bulky")
+        self._in_flight: set[Call] = set()  # `serve` waits for these before it stops the server
         self._bulky_bytes = 0
         self._bulky_lock = threading.Lock()
         # The decode thread gives up the GIL at each engine call, and by default waits 5 ms to get it back.
@@ -103,6 +106,7 @@ class GeneratorModel:
         limits = self._pipeline.contract.limits
         size = check_sizes(inputs, limits)
         self._scheduler.check_room(len(inputs["text_input"]))
+        self._in_flight.add(call)
         if size <= _BULKY_BYTES:
             self._submit(call, inputs)
             return
@@ -110,7 +114,7 @@ class GeneratorModel:
             if self._bulky_bytes + size > (most := _BULKY_REQUESTS * limits.max_request_bytes):
                 raise UnavailableError(
                     f"The server is full: {self._bulky_bytes:,} bytes of text wait to be read, and it holds "
-                    f"{most:,} ({_BULKY_REQUESTS} x limits.max_request_bytes). Try again shortly."
+                    f"{most:,} ({_BULKY_REQUESTS} x limits.max_request_bytes); try again shortly."
                 )
             self._bulky_bytes += size
         # Numeric tensors are views of shared memory, which Triton reuses once `execute` returns.
@@ -154,18 +158,21 @@ class GeneratorModel:
             for job in jobs:
                 self._metrics.answered(job.decided.answer, seconds, job.draft.retried, call.request_id)
                 logs.log_answer(job.decided.answer, seconds, call.request_id)
-            call.succeed(jobs, self._pipeline.engine.shape.vocab_size)
+            call.succeed(jobs, self._pipeline)
+            self._in_flight.discard(call)
         except Exception as failure:
             self._fail(call, failure)
 
     def _describe(self, call: Call, rows: int, step: Future[None]) -> None:
         try:
             step.result()
-            call.send({"description": text_column([self._description or ""] * rows)})
+            in_flight = np.full((rows, 1), len(self._in_flight), dtype=np.int32)
+            call.send({"description": text_column([self._description or ""] * rows), "in_flight": in_flight})
         except Exception as error:
             self._fail(call, error)
 
     def _fail(self, call: Call, error: Exception) -> None:
+        self._in_flight.discard(call)
         logs.log_failure(error, call.request_id)
         try:
             if self._metrics:

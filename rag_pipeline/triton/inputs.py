@@ -116,5 +116,5 @@ def _decoded(value: bytes, name: str, at: int) -> str:
     except UnicodeDecodeError as error:
         place = name if name == "text_input" else f"{name}[{at}]"
         raise BadInputError(
-            f"{place} is not valid UTF-8: byte {error.start} is 0x{value[error.start]:02x}. Encode it as UTF-8."
+            f"{place} is not valid UTF-8: byte {error.start} is 0x{value[error.start]:02x}. Send UTF-8."
         ) from None

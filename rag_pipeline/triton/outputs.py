@@ -10,6 +10,7 @@ from generator.request import Answer
 
 if TYPE_CHECKING:
     from generator.job import Job
+    from generator.pipeline import Pipeline
 
 _NUMBER_TYPES = {
     "score": np.float32,
@@ -38,7 +39,7 @@ def answer_tensors(answers: Sequence[Answer], wanted: Collection[str]) -> dict[s
 
 
 def generator_tensors(
-    jobs: Sequence["Job"], vocab_size: int, wanted: Collection[str]
+    jobs: Sequence["Job"], pipeline: "Pipeline", wanted: Collection[str]
 ) -> dict[str, NDArray[Any]]:
     tensors: dict[str, NDArray[Any]] = {}
     if "draft" in wanted:
@@ -49,15 +50,27 @@ def generator_tensors(
     if "logits_digest" in wanted:
         tensors["logits_digest"] = text_column(job.draft.logits_digest for job in jobs)
     if any(job.options.return_logits for job in jobs):
-        best = [job.hypotheses[0] if job.hypotheses else None for job in jobs]
-        tensors["input_ids"] = _padded([job.input_ids.tolist() for job in jobs], -1, np.int32)
-        tensors["output_ids"] = _padded([h.token_ids if h else () for h in best], -1, np.int32)
-        if "logits" in wanted:
-            steps = [h.logits if h else () for h in best]
-            tensors["logits"] = np.zeros((len(jobs), max(1, *map(len, steps)), vocab_size), dtype=np.float32)
-            for row, logits in zip(tensors["logits"], steps, strict=True):
-                for position, values in enumerate(logits):
-                    row[position] = values
+        tensors |= _traces(jobs, pipeline, "logits" in wanted)
+    return tensors
+
+
+def _traces(jobs: Sequence["Job"], pipeline: "Pipeline", with_logits: bool) -> dict[str, NDArray[Any]]:
+    """Of each row's best candidate. A row that the model was not asked is all padding."""
+    best = [job.hypotheses[0] if job.hypotheses else None for job in jobs]
+    tensors = {}
+    for side, ids in (
+        ("input", [job.input_ids.tolist() for job in jobs]),
+        ("output", [hypothesis.token_ids if hypothesis else () for hypothesis in best]),
+    ):
+        names = [[pipeline.tokenizer.name(token_id).encode() for token_id in row] for row in ids]
+        tensors[f"{side}_ids"] = _padded(ids, -1, np.int32)
+        tensors[f"{side}_tokens"] = _padded(names, b"", np.object_)
+    if with_logits:
+        shape = (*tensors["output_ids"].shape, pipeline.engine.shape.vocab_size)
+        tensors["logits"] = np.zeros(shape, dtype=np.float32)
+        for row, hypothesis in zip(tensors["logits"], best, strict=True):
+            for position, values in enumerate(hypothesis.logits if hypothesis else ()):
+                row[position] = values
     return tensors
 
 

@@ -28,7 +28,8 @@ def read_settings(parameters: Mapping[str, str], environment: Mapping[str, str])
     values = {name: value for name, value in parameters.items() if not name.isupper()}
     if unknown := sorted(values.keys() - Settings.model_fields.keys()):
         raise BadInputError(
-            f"rag_t5's config.pbtxt has the parameter {unknown[0]}; choose from {', '.join(Settings.model_fields)}."
+            f"rag_t5's config.pbtxt has the parameter {unknown[0]}; "
+            f"choose from {', '.join(Settings.model_fields)}."
         )
     origins = {name: f"The parameter {name} in rag_t5's config.pbtxt" for name in values}
     for name in Settings.model_fields:

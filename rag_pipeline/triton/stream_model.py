@@ -44,6 +44,9 @@ class StreamModel:
 
     def execute(self, requests: Sequence[Any]) -> None:
         for request in requests:
+            if backend.is_probe(backend.request_id(request)):
+                request.get_response_sender().send(None, backend.FINAL)
+                continue
             key = str(next(self._numbers))
             stream = _Stream(request.get_response_sender(), backend.request_id(request), {})
             with self._changed:
@@ -81,7 +84,7 @@ class StreamModel:
             inputs=backend.to_triton({**inputs, "stream_address": address}),
         ).exec()
         if response.has_error():
-            raise UnavailableError(f"rag_t5 did not answer: {response.error().message()}")
+            raise UnavailableError(f"rag_t5 did not answer ({response.error().message()}); try again.")
         return response
 
     def _run(self) -> None:
@@ -116,7 +119,7 @@ class StreamModel:
     def _start_again(self, key: str, stream: _Stream) -> None:
         """The same request gives the same bits, so a new instance of `rag_t5` can take a stream over."""
         if stream.starts == _MOST_STARTS:
-            raise UnavailableError(f"rag_t5 lost this stream {_MOST_STARTS} times; send the request again.")
+            raise UnavailableError(f"rag_t5 lost this stream {_MOST_STARTS} times; try again.")
         self._start(key, stream)
 
     def _relay(self, key: str, stream: _Stream, update: dict[str, str]) -> None:
@@ -128,7 +131,7 @@ class StreamModel:
             and stream.text
             and json.loads(outline)["bundle_id"] != json.loads(stream.outline)["bundle_id"]
         ):
-            raise UnavailableError("The server changed bundles during this stream; send the request again.")
+            raise UnavailableError("The server changed bundles during this stream; try again.")
         stream.outline = outline or stream.outline
         if "draft" in update:
             self._end(key, _chunk(stream, None))

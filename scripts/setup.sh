@@ -1,0 +1,45 @@
+#!/bin/sh
+# Brings .venv up to date with a lock file: `setup.sh runtime` or `setup.sh dev`.
+set -eu
+kind=$1
+python=${PYTHON:-python3}
+stamp=.venv/.installed-$kind
+
+fail() {
+    echo "rag-pipeline: $1" >&2
+    exit 2
+}
+
+wanted=$(pwd -P | cat - pyproject.toml requirements/*.txt | cksum)
+if [ -x .venv/bin/python ] && [ "$(cat "$stamp" 2>/dev/null)" = "$wanted" ]; then
+    exit 0
+fi
+
+command -v "$python" >/dev/null ||
+    fail "There is no $python; install Python 3.11 or 3.12, and name it with make PYTHON=python3.12."
+"$python" scripts/prerequisites.py
+
+# A virtual environment's scripts hold its path, so one that was moved or lost its Python is made anew.
+if ! .venv/bin/pip --version >/dev/null 2>&1; then
+    "$python" -m venv --clear .venv >/dev/null ||
+        fail "$python cannot make a virtual environment; install its venv module (python3-venv on Debian)."
+fi
+
+log=.venv/setup.log
+install() {
+    .venv/bin/python -m pip install --disable-pip-version-check --retries 2 "$@" >"$log" 2>&1 && return
+    if grep -qE 'Connection|ProxyError|NameResolution|timed out' "$log"; then
+        fail "The package index is out of reach; connect to the network, or set PIP_INDEX_URL to a mirror, and run make again."
+    fi
+    tail -n 5 "$log" >&2
+    fail "pip could not install the locked packages; $log has the cause."
+}
+
+echo "Installing requirements/$kind.txt into .venv; the first time takes a minute or two." >&2
+install --no-deps -r "requirements/$kind.txt"
+if [ "$kind" = dev ]; then
+    install -c requirements/dev.txt -r requirements/reference.txt
+fi
+install --no-deps -e .
+echo "$wanted" >"$stamp"
+echo "$wanted" >.venv/.installed-runtime # the dev list holds the runtime one
