@@ -3,13 +3,14 @@
 # Those commands sample at high temperatures and load the server on purpose, which must page nobody.
 # Old servers meet new commands, so this prefix of their request ids never changes.
 GATE_REQUEST_PREFIX = "rag-pipeline-gate:"
+PROBE_REQUEST_ID = "rag-pipeline-probe"  # from `serve`, which watches its own models
 
 # Giving no answer is the right outcome for these, so they are neither successes nor failures.
 _DECLINED = frozenset({"abstention", "empty_context", "low_score", "unreadable_input"})
 
 
 def is_gate_traffic(request_id: str) -> bool:
-    return request_id.startswith(GATE_REQUEST_PREFIX)
+    return request_id.startswith((GATE_REQUEST_PREFIX, PROBE_REQUEST_ID))
 
 
 def is_failure(status: str, method: str) -> bool:
