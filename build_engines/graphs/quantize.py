@@ -1,4 +1,4 @@
-"""Weights to integers. Only exactly rounded arithmetic, so the same statistics give the same bytes anywhere."""
+"""Weights to integers, in exactly rounded arithmetic: the same statistics give the same bytes anywhere."""
 
 from dataclasses import dataclass
 

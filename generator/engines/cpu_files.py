@@ -35,6 +35,9 @@ class EngineFiles:
     layer_norm_epsilon: float
     tensors: dict[str, dict[str, Any]]
 
+    def size_of_weights(self) -> int:
+        return (self.folder / WEIGHTS).stat().st_size
+
     def tensor(self, name: str) -> NDArray[Any]:
         """A private copy, which nothing that later happens to the file can change."""
         entry = self.tensors[name]

@@ -1,0 +1,176 @@
+"""Compiles the kernels, and lays out calls to them as a table that machine code walks without Python.
+
+A kernel is a dataclass of its arguments, with a method that emits the code of one task. A program is a list of
+phases, each some tasks of one kernel. Tasks of a phase may run in any order, on any thread, once all earlier
+phases are done. They write to separate cells, so threads cannot change a result.
+"""
+
+import ctypes
+import dataclasses
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from llvmlite import binding, ir
+from numpy.typing import NDArray
+
+from generator.engines.kernels import attention, products
+from generator.engines.kernels.isa import InstructionSet, write_multiply
+from generator.engines.kernels.language import I32, I64, POINTER, VOID, Code, Pointer, Value, Variable
+from generator.engines.kernels.memory import address, aligned_empty
+from generator.engines.kernels.numerics import Constants
+
+KERNELS: tuple[Any, ...] = (
+    products.Embed,
+    products.Quantize,
+    products.NormalizeAndQuantize,
+    products.Product,
+    products.AddProduct,
+    products.ActivateProduct,
+    attention.Remember,
+    attention.Attend,
+)
+
+# A program is rows of int64. The first three hold one counter each, apart so that they share no cache line.
+_ROW = 16
+_CLAIMED, _DONE, _TOTAL, _FIRST_PHASE = range(4)
+_START, _STOP, _KERNEL, _ARGUMENTS = range(4)  # the columns of a phase
+
+# A thread with nothing to claim spins for about the length of a task, then gives its core away.
+_SPINS = 3000
+_NAP_MICROSECONDS = 50
+
+Argument = int | str | NDArray[Any]  # a name is looked up when the plan is bound
+
+
+class Machine:
+    """The compiled kernels."""
+
+    def __init__(self, isa: InstructionSet, constants: Constants) -> None:
+        module = ir.Module()
+        write_multiply(module, isa, "bytes")
+        write_multiply(module, isa, "words")
+        for kernel in KERNELS:
+            _write_kernel(module, kernel, constants)
+        _write_runner(module)
+        self._code = _compile(module, isa)
+        self._run = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self._code.get_function_address("run"))
+
+    def run(self, program: "Program") -> None:
+        """Work on `program`, with any other threads that do, until it is done. Releases the GIL."""
+        self._run(address(program.table))
+
+
+machine_for = functools.lru_cache(maxsize=8)(Machine)
+
+
+@dataclass(frozen=True, slots=True)
+class Program:
+    table: NDArray[np.int64]
+    arrays: Sequence[object]  # what the table points to, kept alive
+
+
+class Plan:
+    """A program with blanks for what changes between calls."""
+
+    def __init__(self) -> None:
+        self._phases: list[list[Argument]] = []
+        self._tasks_each: list[int] = []
+
+    def add(self, kernel: Any, count: str, tasks_each: int, **arguments: Argument) -> None:
+        """A phase of `count` times `tasks_each` tasks."""
+        ordered = [arguments[field.name] for field in dataclasses.fields(kernel)]
+        phase: list[Argument] = [0, count, KERNELS.index(kernel), *ordered]
+        self._phases.append(phase + [0] * (_ROW - len(phase)))
+        self._tasks_each.append(tasks_each)
+
+    def bind(self, blanks: Mapping[str, int | NDArray[Any]]) -> Program:
+        names, fixed, which, tasks_each = self._template
+        table = aligned_empty((_FIRST_PHASE + len(fixed), _ROW), np.int64)
+        phases = table[_FIRST_PHASE:]
+        np.add(fixed, np.array([0, *(_number(blanks[name]) for name in names)])[which], out=phases)
+        tasks = phases[:, _STOP] * tasks_each
+        phases[:, _STOP] = tasks.cumsum()
+        phases[:, _START] = phases[:, _STOP] - tasks
+        table[:_FIRST_PHASE, 0] = 0, 0, phases[-1, _STOP]
+        return Program(table, (self, blanks))
+
+    @functools.cached_property
+    def _template(self) -> tuple[list[str], NDArray[np.int64], NDArray[np.intp], NDArray[np.int64]]:
+        names = sorted({cell for phase in self._phases for cell in phase if isinstance(cell, str)})
+        fixed = [[0 if isinstance(cell, str) else _number(cell) for cell in row] for row in self._phases]
+        which = [
+            [names.index(cell) + 1 if isinstance(cell, str) else 0 for cell in row] for row in self._phases
+        ]
+        return names, np.array(fixed), np.array(which), np.array(self._tasks_each)
+
+
+def _number(argument: int | NDArray[Any]) -> int:
+    return address(argument) if isinstance(argument, np.ndarray) else argument
+
+
+def _write_kernel(module: Any, kernel: Any, constants: Constants) -> None:
+    code = Code(module, kernel.__name__, POINTER, I64)
+    code.function.attributes.add("noinline")
+    cells, task = code.arguments
+    arguments = [
+        cells.load_pointer(2 * index) if field.type is Pointer else cells.load(I64, 2 * index)
+        for index, field in enumerate(dataclasses.fields(kernel))
+    ]
+    kernel(*arguments).write(task, constants)
+    code.finish()
+
+
+def _write_runner(module: Any) -> None:
+    """A task is claimed only once it can start, so a thread that sleeps or comes late holds nobody up."""
+    code = Code(module, "run", POINTER)
+    builder, (table,) = code.builder, code.arguments
+    claimed, done = table + _CLAIMED * 2 * _ROW, table + _DONE * 2 * _ROW
+    total = table.load(I64, _TOTAL * 2 * _ROW)
+    row, idle = Variable(code.constant(_FIRST_PHASE)), Variable(code.constant(0))
+
+    def read(counter: Pointer) -> Value:
+        return Value(code, builder.load_atomic(counter.ir, "acquire", 8, typ=I64))
+
+    def phase(column: int) -> Pointer:
+        return table + (row.value * _ROW + column) * 2
+
+    with code.repeat(lambda: read(done) < total):
+        task = read(claimed)
+        with code.repeat(lambda: (task < total) & (task >= phase(_STOP).load(I64))):
+            row.value += 1
+        start = phase(_START).load(I64)
+        idle.value += 1
+        with code.when((task < total) & (read(done) >= start)):
+            idle.value = code.constant(0)
+            swap = builder.cmpxchg(claimed.ir, task.ir, (task + 1).ir, "seq_cst")
+            with code.when(Value(code, builder.extract_value(swap, 1))):
+                for index, kernel in enumerate(KERNELS):
+                    with code.when(phase(_KERNEL).load(I64).equals(index)):
+                        code.call(kernel.__name__, VOID, phase(_ARGUMENTS), task - start)
+                builder.atomic_rmw("add", done.ir, I64(1), "seq_cst")
+        with code.when(idle.value > 0):
+            code.call("llvm.x86.sse2.pause", VOID)
+        with code.when(idle.value > _SPINS):
+            code.call("usleep", I32, code.constant(_NAP_MICROSECONDS, I32))
+    code.finish()
+
+
+def _compile(module: Any, isa: InstructionSet) -> Any:
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    binding.add_symbol("usleep", ctypes.cast(ctypes.CDLL(None).usleep, ctypes.c_void_p).value)
+    features = ",".join(f"+{feature}" for feature in (*isa.features, "fast-dpwssd"))
+    target = binding.Target.from_default_triple().create_target_machine("x86-64", features, opt=2, jit=True)
+    parsed = binding.parse_assembly(str(module), binding.create_context())
+    parsed.triple, parsed.data_layout = target.triple, str(target.target_data)
+    parsed.verify()
+    tuning = binding.create_pipeline_tuning_options(speed_level=2)
+    tuning.loop_vectorization = tuning.slp_vectorization = False
+    passes = binding.create_pass_builder(target, tuning)
+    passes.getModulePassManager().run(parsed, passes)
+    compiled = binding.create_mcjit_compiler(parsed, target)
+    compiled.finalize_object()
+    return compiled
