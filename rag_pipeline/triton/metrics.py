@@ -77,18 +77,12 @@ class GeneratorMetrics(_Metrics):
             LATENCY_BUCKETS,
         )
         self._update("rag_request_duration_seconds", None)
-        self._declare("rag_pipeline_requests_in_flight", "Requests accepted and not yet answered", "GAUGE")
-        self._update("rag_pipeline_requests_in_flight", None)
         self._declare(
             "rag_bundle_info", "The bundle, and this replica's digest of its golden logits", "GAUGE"
         )
         self._update(
             "rag_bundle_info", bundle_id=bundle_id, golden_digest=golden_digest, version=product_version()
         )
-
-    def in_flight(self, change: int) -> None:
-        """+1 when a request is accepted and -1 when it is answered, whoever sent it. `serve` drains by it."""
-        self._update("rag_pipeline_requests_in_flight", change)
 
     def answered(self, answer: Answer, seconds: float, retried: bool, request_id: str) -> None:
         if is_gate_traffic(request_id):

@@ -1,0 +1,46 @@
+"""What `check` and `compare` share: their connection to a server, and their options."""
+
+import base64
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+from urllib.parse import unquote, urlsplit
+
+import typer
+
+from generator.errors import BadInputError
+from rag_pipeline.cli.connection import connect, parse_headers
+from rag_pipeline.rollout.slot import Slot
+
+DEFAULT_TIMEOUT = 60.0
+
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON in place of the tables.")]
+
+
+@contextmanager
+def open_slot(
+    name: str, url: str, headers: list[str] | None, cacert: Path | None, timeout: float
+) -> Iterator[Slot]:
+    with connect(url, headers, cacert, timeout) as client:
+        yield Slot(name, client.transport, _secrets(url, headers))
+
+
+def parse_share(text: str, option: str) -> float:
+    try:
+        if 0 <= (share := float(text)) <= 1:
+            return share
+    except ValueError:
+        pass
+    raise BadInputError(f"{option} is {text!r}; give a share from 0 to 1, such as 0.95.")
+
+
+def _secrets(url: str, headers: list[str] | None) -> list[str]:
+    """Each credential, in the forms in which a server might quote it."""
+    values = list(parse_headers(headers).values())
+    secrets = [*values, *(value.rpartition(" ")[2] for value in values)]  # also without "Bearer"
+    address = urlsplit(url if "://" in url else f"http://{url}")
+    if address.password:
+        pair = unquote(f"{address.username}:{address.password}")
+        secrets += [unquote(address.password), base64.b64encode(pair.encode()).decode()]
+    return [secret for secret in secrets if len(secret) >= 4]  # hiding a "1" would only garble the message

@@ -1,0 +1,1 @@
+"""`check` and `compare`: what live servers must show before traffic moves."""

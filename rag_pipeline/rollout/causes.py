@@ -1,0 +1,148 @@
+"""Names why two servers differ, from what each says of itself.
+
+A cause is named only where it is not a mere consequence of another: new weights bring new calibration
+statistics with them, and the cause is still `weights` alone.
+"""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from generator.manifest import CALIBRATION_CACHE, CONTRACT, GOLDEN, GOLDEN_LOGITS, TIMING_CACHE, TOKENIZER
+from rag_pipeline.rollout.description import Description, Manifest
+
+CAUSES = (
+    "weights",
+    "precision",
+    "calibration",
+    "timing_cache",
+    "tokenizer",
+    "contract",
+    "versions",
+    "platform",
+    "environment",
+)
+_HARDWARE = ("cpu_class", "gpu", "compute_capability")  # the other platform facts are versions
+_NOT_ENGINES = (CALIBRATION_CACHE, CONTRACT, GOLDEN, GOLDEN_LOGITS, TIMING_CACHE, TOKENIZER)
+
+
+@dataclass(frozen=True, slots=True)
+class Fact:
+    topic: str  # one of CAUSES, or "bundle" or "settings"
+    name: str
+    blue: str | None  # None: not set, or not reported
+    green: str | None
+    is_cause: bool = False
+
+
+def compare_facts(blue: Description, green: Description) -> list[Fact]:
+    """Every fact of both slots, side by side."""
+    facts = [*_model_facts(blue.manifest, green.manifest), *_contract_facts(blue, green)]
+    facts += _calibration_facts(blue.manifest, green.manifest, facts)
+    facts += _build_facts(blue.manifest, green.manifest, facts)
+    facts += _runtime_facts(blue, green)
+    order = ["bundle", *CAUSES, "settings"]
+    return sorted(facts, key=lambda fact: order.index(fact.topic))
+
+
+def causes_of(facts: Sequence[Fact]) -> list[str]:
+    return [cause for cause in CAUSES if any(fact.is_cause and fact.topic == cause for fact in facts)]
+
+
+def _model_facts(blue: Manifest, green: Manifest) -> Iterator[Fact]:
+    yield _fact("bundle", "id", blue.bundle_id, green.bundle_id, counts=False)
+    # The same weights may come from the hub or from a folder.
+    yield _fact("weights", "model", blue.source.model, green.source.model, counts=False)
+    yield _fact("weights", "revision", blue.source.revision, green.source.revision, counts=False)
+    yield _fact("weights", "SHA-256", blue.source.weights_sha256, green.source.weights_sha256)
+    yield _fact("precision", "precision", blue.precision, green.precision)
+    yield _fact("platform", "target", blue.target, green.target)
+    yield _fact("tokenizer", "SHA-256", blue.files.get(TOKENIZER), green.files.get(TOKENIZER))
+
+
+def _contract_facts(blue: Description, green: Description) -> Iterator[Fact]:
+    ours, theirs = (
+        {
+            f"{section}.{key}": json.dumps(value, ensure_ascii=False)
+            for section, keys in slot.contract.items()
+            for key, value in keys.items()
+        }
+        for slot in (blue, green)
+    )
+    return _facts("contract", ours, theirs)
+
+
+def _calibration_facts(blue: Manifest, green: Manifest, known: Sequence[Fact]) -> Iterator[Fact]:
+    ours, theirs = (slot.calibration.model_dump() if slot.calibration else {} for slot in (blue, green))
+    moved = bool(ours and theirs) and ours["statistics_sha256"] != theirs["statistics_sha256"]
+    other_data = moved and ours["data_sha256"] != theirs["data_sha256"]
+    # Statistics follow from the weights, and from the prompts that the tokenizer and the contract make.
+    explained = any(
+        fact.is_cause
+        and (fact.topic in ("weights", "tokenizer") or fact.name.startswith(("prompt.", "limits.max_input")))
+        for fact in known
+    )
+    for key, name, counts in (
+        ("questions", "questions", other_data),
+        ("data_sha256", "data SHA-256", other_data),
+        ("statistics_sha256", "statistics SHA-256", moved and not explained and not other_data),
+    ):
+        yield _fact("calibration", name, ours.get(key), theirs.get(key), counts)
+
+
+def _build_facts(blue: Manifest, green: Manifest, known: Sequence[Fact]) -> Iterator[Fact]:
+    """How the engines were made, which matters only if their bytes differ and nothing else says why."""
+    same_kind = (blue.target, blue.precision) == (green.target, green.precision)
+    rebuilt = same_kind and _engines(blue) != _engines(green)
+    same_inputs = not any(
+        fact.blue != fact.green
+        and (
+            fact.topic == "calibration" or (fact.is_cause and fact.topic == "weights") or _sizes_engines(fact)
+        )
+        for fact in known
+    )
+    unexplained = rebuilt and same_inputs
+    timing = blue.files.get(TIMING_CACHE), green.files.get(TIMING_CACHE)
+    yield _fact("timing_cache", "SHA-256", *timing, counts=unexplained)
+    yield from _facts("precision", blue.recipe, green.recipe, "recipe: {}", counts=rebuilt)
+    builders = ({"triton-rag-pipeline": slot.product_version, **slot.libraries} for slot in (blue, green))
+    yield from _facts("versions", next(builders), next(builders), "{} at the build", counts=unexplained)
+
+
+def _sizes_engines(fact: Fact) -> bool:
+    return fact.name in ("limits.max_input_tokens", "limits.max_output_tokens", "limits.max_beam_width")
+
+
+def _engines(manifest: Manifest) -> dict[str, str]:
+    return {name: digest for name, digest in manifest.files.items() if name not in _NOT_ENGINES}
+
+
+def _runtime_facts(blue: Description, green: Description) -> Iterator[Fact]:
+    ours, theirs = blue.runtime, green.runtime
+    yield _fact("bundle", "golden logits at load", ours.golden_digest, theirs.golden_digest, counts=False)
+    yield _fact("versions", "triton-rag-pipeline", ours.product_version, theirs.product_version)
+    for name in ours.platform | theirs.platform:
+        topic = "platform" if name in _HARDWARE else "versions"
+        shared = name in ours.platform and name in theirs.platform
+        yield _fact(topic, name, ours.platform.get(name), theirs.platform.get(name), counts=shared)
+    yield from _facts("versions", ours.libraries, theirs.libraries)
+    yield from _facts("environment", ours.environment, theirs.environment)
+    yield from _facts("settings", ours.settings, theirs.settings, counts=False)
+
+
+def _facts(
+    topic: str,
+    blue: Mapping[str, object],
+    green: Mapping[str, object],
+    label: str = "{}",
+    counts: bool = True,
+) -> Iterator[Fact]:
+    for key in {**blue, **green}:
+        # A key that only one release knows is a difference of versions, which is named already.
+        shared = key in blue and key in green
+        yield _fact(topic, label.format(key), blue.get(key), green.get(key), counts and shared)
+
+
+def _fact(topic: str, name: str, blue: object, green: object, counts: bool = True) -> Fact:
+    ours, theirs = (None if value is None else str(value) for value in (blue, green))
+    return Fact(topic, name, ours, theirs, counts and ours != theirs)

@@ -1,0 +1,169 @@
+"""Holds one live server to its bundle."""
+
+import dataclasses
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from build_engines.inputs.questions import Question
+from rag_pipeline.rollout import matrix
+from rag_pipeline.rollout.description import Description
+from rag_pipeline.rollout.matrix import DEFAULTS, Case
+from rag_pipeline.rollout.running import Progress, Replies, SlotFailures, ask_all, no_progress
+from rag_pipeline.rollout.slot import Slot, SlotError
+
+FORMAT_VERSION = 1
+
+# Bits are promised only for the release and platform that recorded them. Elsewhere near ties may flip.
+_LEAST_SAME_ELSEWHERE = 0.8
+# Hot sampling loses some answers by nature. A mode that loses this much more than the defaults is broken.
+_MOST_EXTRACTION_LOST = 0.5
+_EXAMPLES = 3
+
+Outcome = Literal["ok", "warning", "failed", "unknown"]
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    subject: str
+    outcome: Outcome
+    detail: str
+
+
+@dataclass(slots=True)
+class CheckReport:
+    url: str
+    bundle_id: str | None = None
+    findings: list[Finding] = field(default_factory=list)
+
+    @property
+    def exit_status(self) -> int:
+        outcomes = {finding.outcome for finding in self.findings}
+        return 1 if "failed" in outcomes else 3 if "unknown" in outcomes or not outcomes else 0
+
+    @property
+    def verdict(self) -> str:
+        return {0: "passed", 1: "failed", 3: "unknown"}[self.exit_status]
+
+    def to_json(self) -> str:
+        head = {"format_version": FORMAT_VERSION, "verdict": self.verdict, "exit_status": self.exit_status}
+        return json.dumps(head | dataclasses.asdict(self), indent=2)
+
+
+def check(
+    slot: Slot,
+    *,
+    bundle_id: str | None = None,
+    quick: bool = False,
+    min_extracted: float | None = None,
+    progress: Progress = no_progress,
+) -> CheckReport:
+    report = CheckReport(slot.url)
+    try:
+        described = slot.probe()
+        report.bundle_id = described.manifest.bundle_id
+        report.findings += _standing(described, bundle_id)
+        if not quick:
+            report.findings.append(_tokenizer(slot, described))
+            report.findings += _answers(slot, described, min_extracted, progress)
+    except (SlotError, SlotFailures) as failure:
+        error = failure.errors[0] if isinstance(failure, SlotFailures) else failure
+        report.findings.append(
+            Finding("server", "unknown" if error.exit_status == 3 else "failed", str(error))
+        )
+    return report
+
+
+def _standing(described: Description, wanted_id: str | None) -> Iterator[Finding]:
+    yield Finding("models", "ok", "Every model's process answers.")
+    served, runtime = described.manifest.bundle_id, described.runtime
+    if wanted_id is None or served == wanted_id.strip().lower():
+        yield Finding("bundle", "ok", served)
+    else:
+        yield Finding("bundle", "failed", f"It serves {served}, not {wanted_id or 'an empty id'}.")
+    if runtime.golden_digest == described.golden.logits.digest:
+        yield Finding("golden logits", "ok", "At load, the engines gave the recorded bits.")
+    elif runtime.golden_warning and runtime.platform != described.golden.platform:
+        yield Finding("golden logits", "warning", runtime.golden_warning)
+    else:
+        yield Finding("golden logits", "failed", "The engines gave other bits on the recorded platform.")
+
+
+def _tokenizer(slot: Slot, described: Description) -> Finding:
+    golden = described.golden
+    expected = [(Question(repr(probe.text), probe.text), probe.ids) for probe in golden.probes if probe.ids]
+    if golden.product_version == described.runtime.product_version:  # another may choose passages better
+        prompts = zip(described.golden_questions(), golden.answers, strict=True)
+        expected += [(question, answer.input_ids[:-1]) for question, answer in prompts]
+    compared = 0
+    for question, recorded in expected:
+        # A text that the contract declines as unreadable never reaches the model, and has no ids.
+        if ids := [token.id for token in slot.trace(question, {"max_tokens": 1}).prompt]:
+            compared += 1
+            if ids[:-1] != recorded[: described.limit("max_input_tokens") - 1]:  # less the end token
+                return Finding("tokenizer", "failed", f"{question.id} gave {ids[:-1]}, not {recorded}.")
+    if not compared:
+        return Finding("tokenizer", "unknown", "The server gave no ids for any recorded text.")
+    return Finding("tokenizer", "ok", f"{compared} texts gave the recorded ids.")
+
+
+def _answers(
+    slot: Slot, described: Description, min_extracted: float | None, progress: Progress
+) -> Iterator[Finding]:
+    questions = described.golden_questions()
+    if not questions:
+        yield Finding("golden answers", "unknown", "The bundle records none; build it again.")
+        return
+    cases = matrix.cases(questions, described.limit("max_beam_width"), matrix.DEFAULT_SAMPLE)
+    with progress("Asking the golden questions", len(cases)) as advance:
+        (replies,) = ask_all([slot], cases, 4, advance)
+    groups = matrix.by_mode(cases)
+    yield _golden_answers(described, groups[DEFAULTS], replies)
+    if min_extracted is None:
+        recorded = matrix.extracted_share([(item.status, item.method) for item in described.golden.answers])
+        min_extracted = recorded - _MOST_EXTRACTION_LOST
+    for group in groups.values():
+        yield _mode(group, replies, min_extracted)
+
+
+def _golden_answers(described: Description, cases: Sequence[Case], replies: Replies) -> Finding:
+    golden, runtime = described.golden, described.runtime
+    changed, other_bits = [], 0
+    for case, recorded in zip(cases, golden.answers, strict=True):
+        answer = replies[case].answer
+        if answer.bundle_id != described.manifest.bundle_id:
+            return Finding("golden answers", "failed", f"Bundle {answer.bundle_id} answers at this URL too.")
+        other_bits += answer.logits_digest != recorded.logits_digest
+        if (answer.text_output, answer.status) != (recorded.text_output, recorded.status):
+            changed.append(
+                f"{case.question.id} gave {answer.text_output!r} ({answer.status}), "
+                f"not {recorded.text_output!r} ({recorded.status})."
+            )
+    if not changed and not other_bits:
+        return Finding("golden answers", "ok", f"All {len(cases)} have the recorded text and logits.")
+    told = [
+        f"Of {len(cases)}, {len(changed)} changed and {other_bits} have other logits.",
+        *changed[:_EXAMPLES],
+    ]
+    if (golden.product_version, golden.platform) == (runtime.product_version, runtime.platform):
+        return Finding("golden answers", "failed", " ".join(told))
+    told.append(
+        f"Another release or platform recorded them, so {_LEAST_SAME_ELSEWHERE:.0%} must stay the same."
+    )
+    enough = (len(cases) - len(changed)) / len(cases) >= _LEAST_SAME_ELSEWHERE
+    return Finding("golden answers", "warning" if enough else "failed", " ".join(told))
+
+
+def _mode(cases: Sequence[Case], replies: Replies, least: float) -> Finding:
+    name = cases[0].mode.name
+    if odd := [case for case in cases if replies[case].answer != replies[case.unstreamed].answer]:
+        return Finding(
+            name, "failed", f"{len(odd)} of {len(cases)} streams differ from the unstreamed answer."
+        )
+    answers = [replies[case].answer for case in cases]
+    share = matrix.extracted_share([(answer.status, answer.method) for answer in answers])
+    detail = f"{share:.0%} of {len(cases)} answers extracted"
+    if share < least:
+        return Finding(name, "failed", f"{detail}, below the least of {least:.0%}.")
+    return Finding(name, "ok", f"{detail}.")

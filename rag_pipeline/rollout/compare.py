@@ -1,0 +1,153 @@
+"""Asks two slots the same questions, alone and under load, and records every difference."""
+
+import dataclasses
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from build_engines.inputs.questions import Question
+from build_engines.scoring import exact_match, token_f1
+from generator.errors import BadInputError
+from generator.request import Answer
+from rag_pipeline.rollout import matrix
+from rag_pipeline.rollout.causes import compare_facts
+from rag_pipeline.rollout.comparison import (
+    ChangedAnswer,
+    Comparison,
+    Inconsistency,
+    ModeResult,
+    Said,
+    SlotResult,
+)
+from rag_pipeline.rollout.description import Description
+from rag_pipeline.rollout.divergence import Divergence, find_divergence
+from rag_pipeline.rollout.matrix import DEFAULTS, Case, same_answer
+from rag_pipeline.rollout.running import Progress, Replies, SlotFailures, ask_all, no_progress, on_each
+from rag_pipeline.rollout.slot import Slot
+from rag_pipeline.rollout.verdict import judge, judge_failures
+
+DEFAULT_CONCURRENCY = 8
+_TRACES = 6  # each costs a vocabulary of floats for every step, from both slots
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    questions: Sequence[Question] | None = None  # None: the golden questions of both slots
+    min_agreement: float | None = None  # None: the bits and the facts must be the same
+    sample: int = matrix.DEFAULT_SAMPLE
+    concurrency: int = DEFAULT_CONCURRENCY
+
+
+def compare(blue: Slot, green: Slot, plan: Plan, progress: Progress = no_progress) -> Comparison:
+    report = Comparison(SlotResult(blue.url), SlotResult(green.url), plan.min_agreement)
+    try:
+        _measure([blue, green], plan, progress, report)
+    except SlotFailures as failures:
+        judge_failures(report, failures.errors)
+    else:
+        judge(report)
+    return report
+
+
+def _measure(slots: list[Slot], plan: Plan, progress: Progress, report: Comparison) -> None:
+    """Fills `report` as it goes, so that a run that breaks off still names the causes."""
+    described = on_each(slots, Slot.probe)
+    report.blue.bundle_id, report.green.bundle_id = (slot.manifest.bundle_id for slot in described)
+    report.facts = compare_facts(*described)
+
+    questions = _golden_questions(described) if plan.questions is None else plan.questions
+    if not questions:
+        raise BadInputError("There are no questions to compare; name a file of them with --input.")
+    cases = matrix.cases(questions, min(slot.limit("max_beam_width") for slot in described), plan.sample)
+    with progress("Asking both slots, one request at a time", len(cases)) as advance:
+        alone = ask_all(slots, cases, 1, advance)
+    mixed = random.Random(0).sample(cases, len(cases))  # so that beams, samples and streams share batches
+    with progress(f"Asking both slots, {plan.concurrency} requests at a time", len(cases)) as advance:
+        loaded = ask_all(slots, mixed, plan.concurrency, advance)
+
+    _record_differences(report, cases, *alone)
+    for (name, result), quiet, busy in zip(report.slots.items(), alone, loaded, strict=True):
+        _record_slot(result, quiet, busy)
+        report.inconsistencies += _inconsistencies(name, result.bundle_id, quiet, busy)
+    report.traces = [_trace(slots, described, case) for case in _most_telling(cases, *alone)]
+
+
+def _golden_questions(described: Sequence[Description]) -> list[Question]:
+    distinct = {(item.question, item.context): item for slot in described for item in slot.golden_questions()}
+    return [
+        dataclasses.replace(item, id=f"golden-{number}") for number, item in enumerate(distinct.values(), 1)
+    ]
+
+
+def _same_bits(one: Answer, other: Answer) -> bool:
+    return dataclasses.replace(one, bundle_id=other.bundle_id) == other
+
+
+def _record_differences(report: Comparison, cases: list[Case], blue: Replies, green: Replies) -> None:
+    for mode, group in matrix.by_mode(cases).items():
+        ours, theirs = ([replies[case].answer for case in group] for replies in (blue, green))
+        same, same_bits = sum(map(same_answer, ours, theirs)), sum(map(_same_bits, ours, theirs))
+        shares = (matrix.extracted_share([(a.status, a.method) for a in side]) for side in (ours, theirs))
+        report.modes.append(ModeResult(mode.name, len(group), same, same_bits, *shares))
+        if mode == DEFAULTS:
+            report.agreement = same / len(group)
+        report.changed_answers += [
+            _changed(case, one, other)
+            for case, one, other in zip(group, ours, theirs, strict=True)
+            if not same_answer(one, other)
+        ]
+
+
+def _changed(case: Case, blue: Answer, green: Answer) -> ChangedAnswer:
+    ours, theirs = (Said(answer.text_output, answer.status) for answer in (blue, green))
+    asked = case.question
+    return ChangedAnswer(asked.id, case.mode.name, asked.question, ours, theirs, asked.answers)
+
+
+def _record_slot(result: SlotResult, alone: Replies, loaded: Replies) -> None:
+    plain = [case for case in alone if case.mode == DEFAULTS]
+    result.seconds_alone = [round(alone[case].seconds, 5) for case in plain]
+    result.seconds_under_load = [round(loaded[case].seconds, 5) for case in plain]
+    labelled = [
+        (alone[case].answer.text_output, case.question.answers)
+        for case in plain
+        if case.question.answers is not None
+    ]
+    if labelled:
+        result.f1 = 100 * fmean(token_f1(*pair) for pair in labelled)
+        result.exact_match = 100 * fmean(exact_match(*pair) for pair in labelled)
+
+
+def _inconsistencies(
+    name: str, bundle_id: str | None, alone: Replies, loaded: Replies
+) -> Iterator[Inconsistency]:
+    for case, reply in alone.items():
+        where = name, case.question.id, case.mode.name
+        if {reply.answer.bundle_id, loaded[case].answer.bundle_id} != {bundle_id}:
+            yield Inconsistency(*where, "came from another bundle than the one described", True)
+            continue
+        for other, when in ((loaded[case], "under load"), (alone[case.unstreamed], "without streaming")):
+            if reply.answer != other.answer:
+                changed = not same_answer(reply.answer, other.answer)
+                yield Inconsistency(
+                    *where, f"gave {'another answer' if changed else 'other bits'} {when}", changed
+                )
+
+
+def _most_telling(cases: list[Case], blue: Replies, green: Replies) -> list[Case]:
+    """Changed text before changed bits alone. Twins get one trace, which shows a gap of zero."""
+    pairs = {case: (blue[case].answer, green[case].answer) for case in cases if not case.mode.stream_of}
+    differing = [case for case, pair in pairs.items() if not _same_bits(*pair)]
+    differing.sort(key=lambda case: pairs[case][0].raw_output == pairs[case][1].raw_output)
+    return differing[:_TRACES] or cases[:1]
+
+
+def _trace(slots: list[Slot], described: list[Description], case: Case) -> Divergence:
+    def options(slot: Slot) -> dict[str, float]:
+        own = described[slots.index(slot)]
+        most = min(own.contract["generation"]["max_tokens"], own.limit("max_logit_steps"))
+        return case.options | {"max_tokens": most}
+
+    traces = on_each(slots, lambda slot: slot.trace(case.question, options(slot)))
+    return find_divergence(case.question.id, case.mode.name, *traces)

@@ -1,0 +1,93 @@
+"""What `compare` found. Its fields are the keys of the JSON, so they are only ever added to."""
+
+import dataclasses
+import json
+from dataclasses import dataclass, field
+from typing import Literal
+
+from rag_pipeline.rollout.causes import Fact, causes_of
+from rag_pipeline.rollout.divergence import Divergence
+
+FORMAT_VERSION = 1
+
+Verdict = Literal["same", "accepted", "drift", "broken", "unknown"]
+
+
+@dataclass(slots=True)
+class SlotResult:
+    url: str
+    bundle_id: str | None = None
+    error: str | None = None
+    f1: float | None = None  # out of 100, over the questions that have answers
+    exact_match: float | None = None
+    seconds_alone: list[float] = field(default_factory=list)  # of the questions asked with the defaults
+    seconds_under_load: list[float] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class ModeResult:
+    mode: str
+    questions: int
+    same_answers: int
+    same_bits: int  # every output but the bundle id is equal, the digest of the logits included
+    blue_extracted: float
+    green_extracted: float
+
+
+@dataclass(frozen=True, slots=True)
+class Said:
+    text_output: str
+    status: str
+
+
+@dataclass(frozen=True, slots=True)
+class ChangedAnswer:
+    id: str | int
+    mode: str
+    question: str
+    blue: Said
+    green: Said
+    answers: tuple[str, ...] | None
+
+
+@dataclass(frozen=True, slots=True)
+class Inconsistency:
+    """A slot that disagrees with itself."""
+
+    slot: str
+    id: str | int
+    mode: str
+    problem: str
+    changes_answer: bool
+
+
+@dataclass(slots=True)
+class Comparison:
+    blue: SlotResult
+    green: SlotResult
+    min_agreement: float | None
+    # Until something better is shown, the result is a failure.
+    verdict: Verdict = "unknown"
+    exit_status: int = 3
+    summary: str = ""
+    agreement: float | None = None  # the share of questions with the same answer and status, by the defaults
+    facts: list[Fact] = field(default_factory=list)
+    modes: list[ModeResult] = field(default_factory=list)
+    changed_answers: list[ChangedAnswer] = field(default_factory=list)
+    inconsistencies: list[Inconsistency] = field(default_factory=list)
+    traces: list[Divergence] = field(default_factory=list)
+
+    @property
+    def causes(self) -> list[str]:
+        return causes_of(self.facts)
+
+    @property
+    def slots(self) -> dict[str, SlotResult]:
+        return {"blue": self.blue, "green": self.green}
+
+    def to_json(self) -> str:
+        fields = dataclasses.asdict(self)
+        first = {name: fields.pop(name) for name in ("verdict", "summary")}
+        return json.dumps(
+            {"format_version": FORMAT_VERSION, **first, "causes": self.causes, **fields}, indent=2
+        )

@@ -1,0 +1,63 @@
+"""A server's description, as `check` and `compare` read it.
+
+The server may be of another release. These models name only what the commands use and ignore the rest;
+a key that a later release adds must have a default here.
+"""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from build_engines.inputs.questions import Question
+from generator.golden_results import Golden
+
+
+class Source(BaseModel):
+    model: str | None = None
+    revision: str | None = None
+    weights_sha256: str
+
+
+class Calibration(BaseModel):
+    questions: int
+    data_sha256: str
+    statistics_sha256: str
+
+
+class Manifest(BaseModel):
+    bundle_id: str
+    target: str
+    precision: str
+    source: Source
+    calibration: Calibration | None = None
+    recipe: dict[str, Any] = {}
+    product_version: str
+    libraries: dict[str, str] = {}
+    platform: dict[str, str] = {}
+    files: dict[str, str]
+
+
+class Runtime(BaseModel):
+    product_version: str
+    platform: dict[str, str]
+    libraries: dict[str, str] = {}
+    environment: dict[str, str | None] = {}
+    settings: dict[str, Any] = {}
+    golden_digest: str
+    golden_warning: str | None = None
+
+
+class Description(BaseModel):
+    manifest: Manifest
+    contract: dict[str, dict[str, Any]]
+    golden: Golden
+    runtime: Runtime
+
+    def limit(self, name: str) -> int:
+        return int(self.contract["limits"][name])
+
+    def golden_questions(self) -> list[Question]:
+        return [
+            Question(f"golden-{number}", answer.question, tuple(answer.context), None)
+            for number, answer in enumerate(self.golden.answers, start=1)
+        ]

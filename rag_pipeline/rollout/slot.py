@@ -1,0 +1,142 @@
+"""One live server, as `check` and `compare` talk to it."""
+
+import dataclasses
+import itertools
+import re
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from build_engines.inputs.questions import Question
+from generator.errors import EngineError, PipelineError, UnavailableError
+from generator.request import Answer
+from rag_pipeline.client.tensors import read_answer, request_tensors, text_of
+from rag_pipeline.client.transport import ServerFullError, Tensors, Transport
+from rag_pipeline.rollout.description import Description
+from rag_pipeline.rollout.divergence import Token, Trace
+from rag_pipeline.rollout.matrix import Case
+from rag_pipeline.triton.counting import GATE_REQUEST_PREFIX
+
+_PROBE_SECONDS = 15.0  # probes pass any queue, so a healthy server needs a small part of this
+_DEAD_PROCESS = re.compile(r"Stub process (?:'(\w+?)(?:_\d+)+' )?is not healthy")
+_TRUE = np.array([[True]])
+_NO_PASSAGES = Question("probe", "Is every model there?", (), None)
+
+
+class SlotError(PipelineError):
+    """A call that gave no result. `exit_status` is 1 where the server is at fault, else the cause's own."""
+
+    def __init__(self, slot: "Slot", message: str, exit_status: int) -> None:
+        super().__init__(message)
+        self.slot = slot
+        self.exit_status = exit_status
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    answer: Answer
+    seconds: float
+
+
+class Slot:
+    """Safe to share between threads. Every failure is a SlotError, with no credential in it."""
+
+    def __init__(self, name: str, transport: Transport, secrets: list[str]) -> None:
+        self.name = name
+        self.url = transport.url
+        self._transport = transport
+        self._secrets = sorted(secrets, key=len, reverse=True)
+        self._calls = itertools.count(1)
+
+    def probe(self) -> Description:
+        """The server's description, once the process of each of its models has answered."""
+        seconds = min(self._transport.timeout, _PROBE_SECONDS)
+        inputs = _inputs(_NO_PASSAGES, {})
+        with self._failing_as("to describe itself"):
+            asking = {"text_input": inputs["text_input"], "describe": _TRUE}
+            outputs = self._infer("rag_t5", asking, ["description"], seconds)
+            description = self._read_description(outputs)
+        with self._failing_as("its probe"):
+            self._infer("answer_extractor", {"text_input": inputs["text_input"]}, ["status"], seconds)
+            with suppress(ServerFullError):  # a busy server is alive, and must not be restarted
+                self._stream(inputs)
+        return description
+
+    def ask(self, case: Case) -> Reply:
+        inputs = _inputs(case.question, case.options)
+        with self._failing_as(f"on {case.label}"):
+            start = time.perf_counter()
+            if case.mode.stream_of:
+                answer = self._stream(inputs)
+            else:
+                answer = read_answer(self._infer("rag_pipeline", inputs), 0)
+            return Reply(answer, time.perf_counter() - start)
+
+    def trace(self, question: Question, options: Mapping[str, float]) -> Trace:
+        """The ids and raw logits behind an answer. They are empty where the model was never asked."""
+        inputs = {**_inputs(question, options), "return_logits": _TRUE}
+        with self._failing_as(f"to give the logits of question {question.id}"):
+            outputs = self._infer("rag_t5", inputs)
+            if missing := {"input_ids", "output_ids", "logits"} - outputs.keys():
+                raise UnavailableError(f"The reply has no {min(missing)}; check that it is this pipeline.")
+        output = _tokens(outputs, "output")
+        return Trace(_tokens(outputs, "input"), output, outputs["logits"][0, : len(output)])
+
+    def _infer(
+        self, model: str, inputs: Tensors, outputs: list[str] | None = None, seconds: float | None = None
+    ) -> Tensors:
+        return self._transport.infer(model, inputs, outputs, timeout=seconds, request_id=self._request_id())
+
+    def _stream(self, inputs: Tensors) -> Answer:
+        chunks = list(self._transport.stream("rag_pipeline_stream", inputs, request_id=self._request_id()))
+        if not chunks or "status" not in chunks[-1] or not chunks[-1]["status"][0, 0]:
+            raise EngineError("The stream ended without a status.")
+        text = "".join(text_of(chunk["text_output"][0, 0]) for chunk in chunks if "text_output" in chunk)
+        return dataclasses.replace(read_answer(chunks[-1], 0), text_output=text)
+
+    def _request_id(self) -> str:
+        return f"{GATE_REQUEST_PREFIX}{next(self._calls)}"
+
+    def _read_description(self, outputs: Tensors) -> Description:
+        try:
+            return Description.model_validate_json(outputs["description"].flat[0])
+        except (LookupError, ValueError):
+            raise UnavailableError(
+                f"{self.url} gave no description that this release can read; check that it is this pipeline."
+            ) from None
+
+    @contextmanager
+    def _failing_as(self, doing: str) -> Iterator[None]:
+        try:
+            yield
+        except PipelineError as error:
+            if dead := _DEAD_PROCESS.search(str(error)):
+                model = f"its model {dead[1]}" if dead[1] else "one of its models"
+                message = f"{self.name} is broken: the process of {model} has died. Restart {self.url}."
+            else:
+                message = f"{self.name} failed {doing}. {self._without_secrets(str(error))}"
+            raise SlotError(self, message, error.exit_status) from None
+
+    def _without_secrets(self, message: str) -> str:
+        """A gateway's refusal may quote what it was sent."""
+        for secret in self._secrets:
+            message = message.replace(secret, "[hidden]")
+        return message
+
+
+def _inputs(question: Question, options: Mapping[str, Any]) -> Tensors:
+    contexts = None if question.context is None else [question.context]
+    return request_tensors([question.question], contexts, options)
+
+
+def _tokens(outputs: Tensors, side: str) -> list[Token]:
+    ids = [int(token_id) for token_id in outputs[f"{side}_ids"][0] if token_id >= 0]
+    pieces = outputs.get(f"{side}_tokens")
+    return [
+        Token(token_id, None if pieces is None else text_of(pieces[0, index]))
+        for index, token_id in enumerate(ids)
+    ]
