@@ -1,0 +1,1 @@
+"""The `tensorrt` target. Only compiler.py touches TensorRT itself."""

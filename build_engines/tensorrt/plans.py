@@ -1,0 +1,68 @@
+"""From a checkpoint to a bundle's plans, timing cache and layout."""
+
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import onnx
+
+from build_engines.checkpoint import Checkpoint
+from build_engines.graphs.quantize import Floats
+from build_engines.tensorrt.audit import audit_precision, audit_replay
+from build_engines.tensorrt.checker import check_graph, int8_products
+from build_engines.tensorrt.compiler import Compile
+from build_engines.tensorrt.graphs import write_graphs
+from generator.contract import BundleContract
+from generator.engines.plan_layout import LAYOUT_FILE, Plan, PlanLayout, PlanTensor, ShapeSet
+from generator.hashing import hash_json
+from generator.manifest import TIMING_CACHE
+
+
+def write_plans(
+    compile_plan: Compile,
+    checkpoint: Checkpoint,
+    folder: Path,
+    statistics: Mapping[str, Floats] | None,
+    contract: BundleContract,
+    replayed: bytes | None,
+) -> dict[str, Any]:
+    """INT8 plans, or FP32 ones without `statistics`. `replayed` is a timing cache that must be followed.
+
+    Returns facts for the manifest.
+    """
+    shapes, plans, timing_cache = ShapeSet.from_contract(contract), {}, replayed or b""
+    audited = {}
+    with tempfile.TemporaryDirectory(prefix="rag-pipeline-graphs-") as scratch:
+        graphs = write_graphs(checkpoint, Path(scratch), statistics)
+        for path in graphs.values():
+            check_graph(path)
+        for name, path in graphs.items():
+            model = onnx.load(path, load_external_data=False)
+            plan = plans[name] = _describe(model, f"{name}_{'int8' if statistics else 'fp32'}.trt")
+            profile = {point: plan.input_shapes(sizes) for point, sizes in shapes.profile().items()}
+            compiled = compile_plan(path, profile, timing_cache, replayed is not None)
+            if replayed is None:
+                timing_cache = compiled.timing_cache
+            else:  # the given bytes are stored, so that a replay has its original's hash
+                audit_replay(plan.file, compiled.tactics_before, compiled.tactics_after)
+            products = int8_products(model)
+            audit_precision(plan.file, compiled.inspection, products)
+            audited[plan.file] = len(products)
+            (folder / plan.file).write_bytes(compiled.plan)
+    (folder / TIMING_CACHE).write_bytes(timing_cache)
+    layout = PlanLayout(shapes=shapes, plans=plans)
+    (folder / LAYOUT_FILE).write_text(layout.model_dump_json() + "\n", encoding="utf-8")
+    tactics = compiled.tactics_after
+    return {"int8_products": audited, "tactics": len(tactics), "tactics_sha256": hash_json(dict(tactics))}
+
+
+def _describe(model: onnx.ModelProto, file: str) -> Plan:
+    def tensor(value: onnx.ValueInfoProto) -> PlanTensor:
+        kind = value.type.tensor_type
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(kind.elem_type).name
+        dims = [dim.dim_param or dim.dim_value for dim in kind.shape.dim]
+        return PlanTensor.model_validate({"name": value.name, "dtype": dtype, "dims": dims})
+
+    graph = model.graph
+    return Plan(file=file, inputs=tuple(map(tensor, graph.input)), outputs=tuple(map(tensor, graph.output)))

@@ -1,0 +1,53 @@
+"""Run as a tritonserver with a TensorRT backend: the embedded one, with a stand-in for each plan model.
+
+A stand-in keeps its generated config (tensors, batch size, warm-up), less what only a GPU can do.
+"""
+
+import os
+import sys
+from pathlib import Path
+
+from google.protobuf import text_format
+from tritonclient.grpc import model_config_pb2
+
+from rag_pipeline.launcher import embedded
+
+_OPTION = "--model-repository="
+
+
+def write_program(folder):
+    """The path to give as --tritonserver."""
+    program = Path(folder) / "rehearsal-tritonserver"
+    program.write_text(f'#!/bin/sh\nexec "{sys.executable}" -P "{__file__}" "$@"\n', encoding="utf-8")
+    program.chmod(0o755)
+    return program
+
+
+def _mirror(model, copy):
+    config = text_format.Parse((model / "config.pbtxt").read_bytes(), model_config_pb2.ModelConfig())
+    if config.platform != "tensorrt_plan":
+        copy.symlink_to(model)
+        return
+    (copy / "1").mkdir(parents=True)
+    (copy / "1" / config.default_model_filename).symlink_to(model / "1" / config.default_model_filename)
+    (copy / "1" / "model.py").write_bytes(Path(__file__).with_name("stand_in.py").read_bytes())
+    for field in ("platform", "default_model_filename", "optimization", "instance_group"):
+        config.ClearField(field)
+    config.backend = "python"
+    config.instance_group.add(count=1, kind=model_config_pb2.ModelInstanceGroup.KIND_CPU)
+    (copy / "config.pbtxt").write_text(text_format.MessageToString(config), encoding="utf-8")
+
+
+def _main(arguments):
+    (link,) = (Path(word.removeprefix(_OPTION)) for word in arguments if word.startswith(_OPTION))
+    scratch = link.parent / "rehearsal"  # the launcher's link lies in a folder that it removes
+    (scratch / "models").mkdir(parents=True)
+    for config in link.resolve().glob("*/config.pbtxt"):
+        _mirror(config.parent, scratch / "models" / config.parent.name)
+    start, variables = embedded.prepare(scratch)
+    others = [word for word in arguments if not word.startswith(_OPTION)]
+    os.execve(start[0], [*start, f"{_OPTION}{scratch / 'models'}", *others], os.environ | variables)
+
+
+if __name__ == "__main__":
+    _main(sys.argv[1:])
