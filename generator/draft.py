@@ -83,7 +83,7 @@ def decide(draft: Draft) -> Decision:
     if not eligible:
         return Decision(_answer(draft, chosen, "no_answer", "low_score"), index, False)
     answer = _spelt(_answer(draft, chosen, found.status, found.method), found.answer, draft)
-    return Decision(answer, index, not found.is_guess)
+    return Decision(answer, index, found.method != "first_paragraph")
 
 
 def settled_text(draft: Draft, generated: str) -> str:

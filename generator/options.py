@@ -8,6 +8,7 @@ from typing import TypeVar
 from generator.contract import BundleContract, Limits
 from generator.errors import BadInputError
 from generator.request import Request
+from generator.tokenizer import is_blank
 
 _T = TypeVar("_T")
 
@@ -27,7 +28,7 @@ class Options:
 
 def resolve_options(request: Request, contract: BundleContract, vocab_size: int) -> Options:
     limits, defaults = contract.limits, contract.generation
-    if not request.question.strip():
+    if is_blank(request.question):
         raise BadInputError("text_input is empty; send a question.")
     _check_stops(request, limits, vocab_size)
     # Sampling and beams exclude each other, so a request that asks for one sets the other's default aside.

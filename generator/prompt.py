@@ -11,7 +11,7 @@ from generator.contract import BundleContract
 from generator.engines.interface import TokenIds
 from generator.errors import BadInputError
 from generator.spelling import NOT_A_PASSAGE, Excerpt
-from generator.tokenizer import Tokenizer
+from generator.tokenizer import Tokenizer, is_blank
 
 _PLACES = re.compile(r"(\{context\}|\{question\})")
 _CHARACTERS_A_TOKEN = 16  # no prose comes near this, so longer text is known not to fit without encoding it
@@ -45,9 +45,9 @@ class PromptBuilder:
         if context is None:
             return self._encoded(question, question, [], truncated=False)
         passages = [
-            Excerpt(index, len(text) - len(text.lstrip()), stripped)
+            Excerpt(index, len(text) - len(text.lstrip()), text.strip())
             for index, text in enumerate(context)
-            if (stripped := text.strip())
+            if not is_blank(text)
         ]
         if not passages:
             return _refused("empty_context", truncated=False)

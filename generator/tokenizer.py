@@ -15,6 +15,13 @@ _WORD_START = "▁"
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 _WORD = regex.compile(rf"{_UNSPACED}{{1,2}}|[[\p{{L}}\p{{M}}]--{_UNSPACED}]+", regex.V1)
 
+_VISIBLE = regex.compile(r"[^\s\p{Cc}\p{Cf}]")
+
+
+def is_blank(text: str) -> bool:
+    """White space, controls and marks of no width, such as the byte-order mark of an empty file."""
+    return not _VISIBLE.search(text)
+
 
 class Tokenizer:
     def __init__(self, tokenizer_json: str, end_token_id: int) -> None:
@@ -57,12 +64,17 @@ class Tokenizer:
         return {c: read for c in sorted(clusters - self._alphabet) if (read := self._as_read(c)) != c}
 
     def unreadable_share(self, text: str) -> float:
-        """The share of words that have a letter outside the vocabulary."""
-        lost = {c for c, read in self.readings(text).items() if UNKNOWN in read and c[0].isalpha()}
-        words = _WORD.findall(text) if lost else []
-        return (
-            sum(not lost.isdisjoint(CLUSTER.findall(word)) for word in words) / len(words) if words else 0.0
-        )
+        """The share of words that have a letter outside the vocabulary. Bare unknown symbols give 1."""
+        unknown = {cluster for cluster, read in self.readings(text).items() if UNKNOWN in read}
+        if not unknown:
+            return 0.0
+        if not (words := _WORD.findall(text)):
+            return float(not any(character.isdecimal() for character in text))
+        if not (letters := {cluster for cluster in unknown if cluster[0].isalpha()}):
+            return 0.0
+        return sum(
+            not word.isascii() and not letters.isdisjoint(CLUSTER.findall(word)) for word in words
+        ) / len(words)
 
     def _read_cluster(self, cluster: str) -> str:
         normalizer = self._tokenizer.normalizer

@@ -1,0 +1,53 @@
+import tomllib
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from generator.contract import PRESETS, _toml_value, load_preset, parse_contract
+from generator.errors import BadInputError
+
+
+def test_omitted_keys_take_the_direct_values():
+    contract = parse_contract("[generation]\nmax_tokens = 7")
+    assert contract.generation.max_tokens == 7
+    assert contract.prompt == load_preset("direct").prompt
+    assert (contract.extraction.pick, contract.extraction.require_delimiter) == ("first", False)
+
+
+@pytest.mark.parametrize("name", PRESETS)
+def test_the_stored_form_has_every_key_and_reads_back(name):
+    contract = load_preset(name)
+    assert tomllib.loads(contract.to_toml()) == contract.to_dict()
+    assert parse_contract(contract.to_toml()) == contract
+
+
+@given(st.text())
+def test_any_text_survives_being_stored(text):
+    assert tomllib.loads(f"key = {_toml_value([text])}") == {"key": [text]}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[generation]\nmax_token = 5", "Did you mean max_tokens under [generation]?"),
+        ("[limits]\ntemplate = 'x'", "Did you mean template under [prompt]?"),
+        ("[extraction]\ndelimeters = []", "Did you mean delimiters under [extraction]?"),
+        ("max_tokens = 5", "Did you mean max_tokens under [generation]?"),
+        ("[generaton]", "Did you mean [generation]?"),
+        ("[generation]\nmax_tokens = 0", "generation.max_tokens is 0"),
+        ("[generation]\nmax_tokens = '5'", "generation.max_tokens is '5'"),
+        ("[generation]\nmax_tokens = 999", "above limits.max_output_tokens = 256"),
+        ("[generation]\ntemperature = 1\nbeam_width = 2", "sampling excludes beams"),
+        ("[generation]\ntemperature = nan", "generation.temperature"),
+        ("[prompt]\ntemplate = '{question}'", "{context} 0 times"),
+        ("[extraction]\npick = 'best'", "'best'"),
+        ("[limits]\nmax_stops = 1001", "1000"),
+        ("[prompt]\n\ntemplate = ", "not valid TOML"),
+    ],
+)
+def test_a_wrong_contract_is_explained(text, message):
+    with pytest.raises(BadInputError) as refusal:
+        parse_contract(text, "mine.toml")
+    assert message in str(refusal.value)
+    assert "mine.toml" in str(refusal.value)

@@ -1,0 +1,89 @@
+"""Real questions as requests of every kind, and ways to send them."""
+
+import contextlib
+import dataclasses
+import json
+import random
+from concurrent.futures import ThreadPoolExecutor
+from importlib import resources
+
+from generator.bundle import BUNDLE_PATH, open_bundle
+from generator.engines.cpu import CpuEngine
+from generator.pipeline import Pipeline
+from generator.platform import default_threads
+from generator.request import Request
+
+BRIDGE = (
+    "The Øresund Bridge links Copenhagen in Denmark with Malmö in Sweden. It opened in July 2000, and it "
+    "carries a motorway on its upper deck and a railway below."
+)
+STORY = "Write a long story about a lighthouse keeper who finds a message in a bottle."
+
+
+def own_questions():
+    """The project's evaluation set, for tests that must run without ../shared."""
+    text = (resources.files("build_engines") / "questions" / "evaluation.jsonl").read_text(encoding="utf-8")
+    return [json.loads(line) for line in text.splitlines()]
+
+
+def mixed_requests(rows, count, seed=0):
+    """Greedy, beams, sampling and stops, on short and long inputs and with short and long outputs."""
+    choice = random.Random(seed)
+
+    def passages(row):
+        return (row["context"],) if isinstance(row["context"], str) else tuple(row["context"])
+
+    for number in range(count):
+        row = rows[number % len(rows)]
+        request = Request(row["question"], passages(row))
+        yield dataclasses.replace(
+            request,
+            **[
+                {},
+                {"beam_width": choice.choice([2, 4]), "max_tokens": 16},
+                {"temperature": 0.8, "seed": choice.getrandbits(64), "max_tokens": 16},
+                {
+                    "context": request.context
+                    + tuple(p for other in choice.sample(rows, 5) for p in passages(other))
+                },
+                {"temperature": 1.25, "top_k": 20, "top_p": 0.875, "seed": number, "max_tokens": 16},
+                {"stop_words": (" of", ","), "stop_token_ids": (11,)},
+                {
+                    "context": None,
+                    "question": f"{STORY} {row['question']}",
+                    "max_tokens": choice.choice([8, 40]),
+                },
+                {"context": (request.context[0][:120],), "max_tokens": 2},
+            ][number % 8],
+        )
+
+
+def options_of(request):
+    fields = dataclasses.asdict(request)
+    return {
+        name: value for name, value in fields.items() if name not in ("question", "context", "return_logits")
+    }
+
+
+def ask(client, request):
+    return client.ask(request.question, request.context, **options_of(request))
+
+
+def ask_streamed(client, request):
+    """The last response, with the joined pieces as its text."""
+    *pieces, last = client.stream(request.question, request.context, **options_of(request))
+    return dataclasses.replace(last, text_output="".join(pieces))
+
+
+def concurrently(function, items, clients):
+    with ThreadPoolExecutor(clients) as pool:
+        return list(pool.map(function, items))
+
+
+@contextlib.contextmanager
+def in_process(repository, *, contract=None, threads=None):
+    bundle = open_bundle(repository / BUNDLE_PATH)
+    with contextlib.closing(
+        CpuEngine(bundle.folder, bundle.manifest.shape, threads or default_threads())
+    ) as engine:
+        yield Pipeline(engine, bundle.tokenizer, contract or bundle.contract, bundle.manifest.bundle_id)
