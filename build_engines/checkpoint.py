@@ -1,7 +1,8 @@
 """A T5 checkpoint, checked when it is opened and read one tensor at a time."""
 
+import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
-from build_engines.model_source import ModelSource, find_model
+from build_engines.model_source import FolderSource, ModelSource, find_model
 from build_engines.t5_config import T5Config, read_config, tensor_shapes
 from generator.errors import BadInputError
+from generator.hashing import hash_json
 
 _DTYPES = ("F32", "F16", "BF16")
+_SINGLE = "model.safetensors"
+_INDEX = "model.safetensors.index.json"
 _PICKLES = ("pytorch_model.bin", "pytorch_model.bin.index.json")
 _EMBEDDINGS = ("shared.weight", "encoder.embed_tokens.weight", "decoder.embed_tokens.weight")
 _MERGE = (
@@ -42,9 +46,18 @@ class Checkpoint:
     def weight_files(self) -> list[Path]:
         return sorted({stored.file for stored in self._tensors.values()})
 
-    @property
-    def weight_names(self) -> list[str]:
-        return sorted(self._tensors)
+    def weights_sha256(self) -> str:
+        """Of the configuration and the values, so the same however they are sharded, named or widened."""
+        digests = {}
+        for name in self._tensors:
+            values = self.weight(name)
+            if not np.isfinite(values).all():
+                raise BadInputError(
+                    f"The tensor {name} in {self._tensors[name].file} holds NaN or infinity. "
+                    "Export the checkpoint again, in FP32 or BF16 if FP16 overflowed."
+                )
+            digests[name] = hashlib.sha256(values.data).hexdigest()
+        return hash_json({"config": asdict(self.config), "tensors": digests})
 
     def weight(self, name: str) -> NDArray[np.float32]:
         """A fresh copy of the tensor that Transformers calls `name`."""
@@ -81,11 +94,13 @@ def _read_json(file: Path) -> dict[str, Any]:
 
 def _weight_files(source: ModelSource, model: str) -> list[Path]:
     # Transformers would apply an adapter that lies beside the weights, so leaving it out would be a fallback.
-    if source.is_folder and source.has("adapter_config.json"):
+    if isinstance(source, FolderSource) and source.has("adapter_config.json"):
         raise BadInputError(f"{model} {_MERGE}")
-    if single := source.file("model.safetensors"):
+    # With the shards in the cache, asking for a single file would need the network.
+    sharded = source.is_at_hand(_INDEX) and not source.is_at_hand(_SINGLE)
+    if not sharded and (single := source.file(_SINGLE)):
         return [single]
-    if index := source.file("model.safetensors.index.json"):
+    if index := source.file(_INDEX):
         return [
             _shard(source, name, model)
             for name in sorted(set(_read_json(index).get("weight_map", {}).values()))

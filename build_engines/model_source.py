@@ -1,16 +1,17 @@
 """Where a checkpoint's files come from: a folder, or one commit on the Hugging Face hub."""
 
+import errno
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from generator.errors import BadInputError, UnavailableError
+from generator.errors import BadInputError, PipelineError, UnavailableError
 
 DEFAULT_MODEL = "google/flan-t5-small"
-_PINNED: dict[str, str] = {}
-_HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
+DEFAULT_REVISION = "0fc9ddf78a1e988dac52e2dac162b0ede4fd74ab"
+_HUB_NAME = re.compile(r"(?!.*(--|\.\.))(\w([\w.-]*\w)?/)?\w([\w.-]{0,94}\w)?", re.ASCII)
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,10 +19,12 @@ class FolderSource:
     folder: Path
     name = None  # a bundle holds no path
     revision = None
-    is_folder = True
+
+    def is_at_hand(self, name: str) -> bool:
+        return (self.folder / name).is_file()
 
     def has(self, name: str) -> bool:
-        return (self.folder / name).is_file()
+        return self.is_at_hand(name)
 
     def file(self, name: str) -> Path | None:
         return self.folder / name if self.has(name) else None
@@ -29,45 +32,103 @@ class FolderSource:
 
 @dataclass(frozen=True, slots=True)
 class HubSource:
+    """Files are asked for one at a time, by name. At a commit, those in the cache need no network."""
+
     name: str
     revision: str
-    is_folder = False
+
+    def is_at_hand(self, name: str) -> bool:
+        from huggingface_hub import try_to_load_from_cache
+
+        return isinstance(try_to_load_from_cache(self.name, name, revision=self.revision), str)
 
     def has(self, name: str) -> bool:
-        from huggingface_hub import file_exists
+        from huggingface_hub import get_hf_file_metadata, hf_hub_url
 
-        with _explaining(self.name, self.revision):
-            return file_exists(self.name, name, revision=self.revision)
+        if self.is_at_hand(name):
+            return True
+        # Unlike a download this does not retry, so a machine with no network hears so at once.
+        with self._explaining():
+            try:
+                get_hf_file_metadata(hf_hub_url(self.name, name, revision=self.revision))
+            except Exception as error:
+                if _status(error) == 404:
+                    return False
+                raise
+        return True
 
     def file(self, name: str) -> Path | None:
         from huggingface_hub import hf_hub_download
-        from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
 
-        with _explaining(self.name, self.revision):
-            try:
-                return Path(hf_hub_download(self.name, name, revision=self.revision))
-            except LocalEntryNotFoundError:
-                raise
-            except EntryNotFoundError:
-                return None
+        if not self.has(name):
+            return None
+        with self._explaining():
+            return Path(hf_hub_download(self.name, name, revision=self.revision))
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except (
+            Exception
+        ) as error:  # each release of huggingface_hub lets another HTTP library's errors through
+            raise self._explain(error) from None
+
+    def _explain(self, error: Exception) -> PipelineError:
+        from huggingface_hub import constants
+
+        if _status(error) in (401, 403):
+            return BadInputError(
+                f"{self.name} is no folder here, and the hub has no such model or keeps it private; "
+                "check the name, or set HF_TOKEN."
+            )
+        if isinstance(error, OSError) and error.errno in (
+            errno.ENOSPC,
+            errno.EFBIG,
+            errno.EACCES,
+            errno.EROFS,
+        ):
+            return UnavailableError(
+                f"Cannot download {self.name} into {constants.HF_HUB_CACHE} ({error.strerror}); "
+                "make room there, or set HF_HOME to another folder."
+            )
+        if constants.HF_HUB_OFFLINE:
+            obstacle, remedy = "HF_HUB_OFFLINE is set", "unset it"
+        elif status := _status(error):
+            obstacle, remedy = f"the Hugging Face hub answers with HTTP {status}", "try again later"
+        else:
+            obstacle = f"the Hugging Face hub cannot be reached ({type(error).__name__})"
+            remedy = "connect to the network"
+        return UnavailableError(
+            f"{self.name} is not downloaded yet and {obstacle}; {remedy}, or give --model a folder that holds it."
+        )
 
 
 ModelSource = FolderSource | HubSource
 
 
 def find_model(model: str, revision: str | None) -> ModelSource:
-    if Path(model).is_dir():
-        return FolderSource(Path(model))
+    """A branch or tag becomes the commit that it names now, so that all files come from one commit."""
+    path = Path(model).expanduser()
+    if model and path.is_dir():
+        if revision:
+            raise BadInputError(f"{model} is a folder, which has no revisions. Leave out --revision.")
+        return FolderSource(path)
+    if path.is_file():
+        raise BadInputError(f"{model} is a file. Name the folder that holds config.json and the weights.")
     if not _HUB_NAME.fullmatch(model):
-        raise BadInputError(f"{model} is neither a folder nor a hub name such as {DEFAULT_MODEL}.")
-    source = HubSource(model, revision or "main")
-    config = source.file("config.json")
-    return HubSource(model, config.parent.name) if config else source
+        raise BadInputError(f"{model!r} is neither a folder nor a hub name such as {DEFAULT_MODEL}.")
+    source = HubSource(model, revision or (DEFAULT_REVISION if model == DEFAULT_MODEL else "main"))
+    if config := source.file("config.json"):
+        return HubSource(model, config.parent.name)  # the cache keeps files under snapshots/<commit>/
+    if source.has("adapter_config.json"):
+        return source
+    raise BadInputError(
+        f"{model} is no folder here, and the hub has no such model at the revision {source.revision}; "
+        "check the name and --revision."
+    )
 
 
-@contextmanager
-def _explaining(model: str, revision: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise UnavailableError(f"{model} at {revision}: {error}") from None
+def _status(error: BaseException) -> int | None:
+    responses = (getattr(cause, "response", None) for cause in (error, error.__cause__))
+    return next((response.status_code for response in responses if response is not None), None)

@@ -1,5 +1,6 @@
 """The part of a build that depends on what will run the engines."""
 
+import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
@@ -7,9 +8,12 @@ from typing import Any, Protocol
 
 from build_engines.calibration import Statistics
 from build_engines.checkpoint import Checkpoint
+from build_engines.graphs.cpu import RECIPE, write_cpu_engines
 from generator.contract import BundleContract
+from generator.engines.cpu import CpuEngine
 from generator.engines.interface import Engine, ModelShape
 from generator.errors import BadInputError
+from generator.platform import default_threads
 
 
 class Target(Protocol):
@@ -44,9 +48,6 @@ class Target(Protocol):
 class CpuTarget:
     name = "cpu"
 
-    def __init__(self, threads: int) -> None:
-        self._threads = threads
-
     def preflight(self, precision: str, timing_cache: Path | None) -> None:
         if timing_cache is not None:
             raise BadInputError(
@@ -55,9 +56,7 @@ class CpuTarget:
             )
 
     def recipe(self, precision: str) -> dict[str, Any]:
-        from build_engines.graphs.cpu import RECIPE
-
-        return dict(RECIPE)
+        return dict(RECIPE) if precision == "int8" else {"name": self.name}
 
     def write_engines(
         self,
@@ -68,14 +67,18 @@ class CpuTarget:
         contract: BundleContract,
         timing_cache: Path | None,
     ) -> dict[str, Any]:
-        from build_engines.graphs.cpu import write_cpu_engines
-
         write_cpu_engines(checkpoint, folder, precision, statistics, contract.limits)
         return {}
 
     @contextmanager
     def open_engine(self, folder: Path, shape: ModelShape) -> Iterator[Engine]:
-        from generator.engines.cpu import CpuEngine
-
-        with closing(CpuEngine(folder, shape, self._threads)) as engine:
+        with closing(CpuEngine(folder, shape, _threads())) as engine:
             yield engine
+
+
+def _threads() -> int:
+    """As for a server, but for the config's parameter. No result depends on it."""
+    text = os.environ.get("RAG_PIPELINE_THREADS", "").strip() or "0"
+    if not text.isdecimal():
+        raise BadInputError(f"RAG_PIPELINE_THREADS is {text!r}; give a whole number, or 0 for every core.")
+    return int(text) or default_threads()

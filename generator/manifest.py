@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError
 
@@ -74,8 +74,8 @@ class Capacity(Record):
 class Manifest(Record):
     format_version: int
     bundle_id: Sha256
-    target: Literal["cpu", "tensorrt"]
-    precision: Literal["int8", "fp32"]
+    target: Annotated[str, StringConstraints(pattern=r"^(cpu|tensorrt)$")]
+    precision: Annotated[str, StringConstraints(pattern=r"^(int8|fp32)$")]
     shape: ModelShape
     capacity: Capacity
     source: Source

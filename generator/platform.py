@@ -6,8 +6,6 @@ import platform
 from importlib import import_module
 from pathlib import Path
 
-import numpy as np
-
 # The instruction sets by which ONNX Runtime and NumPy choose their kernels.
 _FEATURES = ("SSE41", "AVX", "AVX2", "FMA3", "AVX512F", "AVX512_SKX", "AVX512VNNI", "ASIMD", "ASIMDDP", "SVE")
 
@@ -18,9 +16,8 @@ def platform_facts(target: str = "cpu") -> dict[str, str]:
         from generator.engines.plan_device import device_facts
 
         return dict(device_facts())
-    import onnxruntime
-
-    return {"cpu_class": cpu_class(), "onnxruntime": onnxruntime.__version__, "numpy": np.__version__}
+    runtimes = ("onnxruntime", "llvmlite", "numpy")
+    return {"cpu_class": cpu_class(), **{name: import_module(name).__version__ for name in runtimes}}
 
 
 def cpu_class() -> str:

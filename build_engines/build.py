@@ -1,0 +1,176 @@
+"""Checkpoint -> repository: calibrate, write the engines, gate them, record golden results, seal, install."""
+
+import shutil
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from build_engines import atomic, gate, repository
+from build_engines.build_inputs import BuildInputs, BuildOptions, Int8Inputs, read_inputs
+from build_engines.calibration import calibrate
+from build_engines.calibration_cache import CalibrationCache, check_weights
+from build_engines.golden_recording import PRODUCT_VERSION, record_golden
+from build_engines.inputs.questions import Question
+from build_engines.reporter import Notes, Reporter, counted
+from build_engines.target import CpuTarget, Target
+from generator import manifest
+from generator.bundle import check_files, open_bundle
+from generator.engines.interface import Engine
+from generator.errors import BundleError
+from generator.hashing import hash_file
+from generator.manifest import Accuracy, Calibration, Capacity, Manifest, Source
+from generator.pipeline import Pipeline
+from generator.platform import platform_facts
+from generator.request import Request
+
+__all__ = ["BuildOptions", "build"]
+
+_LIBRARIES = ("numpy", "onnx", "onnxruntime", "regex", "safetensors", "tokenizers")
+
+
+def build(options: BuildOptions, target: Target | None = None, reporter: Reporter | None = None) -> str:
+    """Write the repository `options.out`, unless it holds this very build already. Returns the bundle id."""
+    target, reporter = target or CpuTarget(), reporter or Notes()
+    repository.check_destination(options.out)
+    inputs = read_inputs(options, target, reporter)
+    with repository.writing(options.out, reporter) as out:
+        if not options.force and (present := _already_built(out.bundle, inputs, reporter)):
+            out.refresh()
+            reporter.note(f"{options.out} is up to date.")
+            return present.bundle_id
+        with out.staged_bundle() as folder:
+            _Bundler(inputs, target, reporter, folder).write()
+            bundle_id = open_bundle(folder).manifest.bundle_id
+            out.install(folder)
+    reporter.note(f"Wrote {options.out}: {options.model}, {options.precision}, for {target.name}.")
+    return bundle_id
+
+
+def _already_built(folder: Path, inputs: BuildInputs, reporter: Reporter) -> Manifest | None:
+    if not folder.exists():
+        return None
+    try:
+        present = check_files(folder)
+    except BundleError as error:
+        reporter.note(f"Replacing a damaged bundle: {str(error).removesuffix(manifest.REMEDY).strip()}")
+        return None
+    cache = inputs.int8.cache if inputs.int8 else None
+    if cache and present.calibration and present.calibration.statistics_sha256 != cache.statistics_sha256:
+        return None
+    return present if present.inputs_sha256 == inputs.sha256 else None
+
+
+@dataclass(frozen=True)
+class _Bundler:
+    """Fills one staged folder. Only one set of engines is in memory at a time."""
+
+    inputs: BuildInputs
+    target: Target
+    reporter: Reporter
+    folder: Path
+
+    def write(self) -> None:
+        inputs, int8, options = self.inputs, self.inputs.int8, self.inputs.options
+        with self.reporter.bar("Reading the weights"):
+            weights_sha256 = inputs.checkpoint.weights_sha256()
+        cache = self._calibration(int8, weights_sha256) if int8 else None
+        reference = self._fp32_answers(int8.evaluation) if int8 else []
+        with self.reporter.bar(f"Writing the {options.precision.upper()} engines"):
+            statistics = cache.statistics if cache else None
+            facts = self.target.write_engines(
+                inputs.checkpoint,
+                self.folder,
+                options.precision,
+                statistics,
+                inputs.contract,
+                options.timing_cache,
+            )
+        with self.target.open_engine(self.folder, inputs.checkpoint.config.shape) as engine:
+            accuracy = self._gate(engine, int8.evaluation, reference) if int8 else None
+            with self.reporter.bar("Recording golden results"):
+                record_golden(self.folder, engine, inputs.tokenizer, inputs.contract, self.target.name)
+        (self.folder / manifest.TOKENIZER).write_bytes(inputs.checkpoint.tokenizer_json.encode())
+        (self.folder / manifest.CONTRACT).write_bytes(inputs.contract.to_toml().encode())
+        fields = self._manifest(weights_sha256, cache, accuracy, facts).model_dump(mode="json")
+        (self.folder / manifest.MANIFEST).write_bytes(manifest.seal(fields))
+
+    def _calibration(self, int8: Int8Inputs, weights_sha256: str) -> CalibrationCache:
+        if (cache := int8.cache) and (path := self.inputs.options.calibration_cache):
+            check_weights(cache, weights_sha256, path)
+            self.reporter.note(f"Skipping calibration: the statistics are in {path}.")
+        else:
+            with self.reporter.bar("Calibrating", len(int8.prompts)) as advance:
+                prompts = counted((np.array(ids, np.int32) for ids in int8.prompts), advance)
+                statistics = calibrate(self.inputs.checkpoint, prompts, int8.data.max_tokens)
+            cache = CalibrationCache(weights_sha256, self.inputs.recipe, int8.data, statistics)
+        (self.folder / manifest.CALIBRATION_CACHE).write_bytes(cache.to_bytes())
+        return cache
+
+    def _fp32_answers(self, questions: list[Question]) -> list[str]:
+        """From the CPU whatever the target, since those graphs are the ones held to Transformers."""
+        checkpoint, scratch, cpu = self.inputs.checkpoint, self.folder.with_name("fp32"), CpuTarget()
+        with self.reporter.bar("Writing FP32 engines to compare with"):
+            cpu.write_engines(checkpoint, scratch, "fp32", None, self.inputs.contract, None)
+        with cpu.open_engine(scratch, checkpoint.config.shape) as engine:
+            answers = self._answers(engine, questions, "Answering in FP32")
+        shutil.rmtree(scratch, ignore_errors=True)
+        return answers
+
+    def _gate(self, engine: Engine, questions: list[Question], reference: list[str]) -> Accuracy:
+        answers = self._answers(engine, questions, "Answering in INT8")
+        accuracy = gate.measure(questions, reference, answers, self.inputs.options.max_loss)
+        self.reporter.note(gate.summary(accuracy))
+        gate.enforce(accuracy)
+        return accuracy
+
+    def _answers(self, engine: Engine, questions: list[Question], description: str) -> list[str]:
+        pipeline = Pipeline(engine, self.inputs.tokenizer, self.inputs.contract)
+        with self.reporter.bar(description, len(questions)) as advance:
+            answers = pipeline.answer(Request(question.question, question.context) for question in questions)
+            return [answer.text_output for answer in counted(answers, advance)]
+
+    def _manifest(
+        self,
+        weights_sha256: str,
+        cache: CalibrationCache | None,
+        accuracy: Accuracy | None,
+        facts: dict[str, Any],
+    ) -> Manifest:
+        inputs, source, shape = (
+            self.inputs,
+            self.inputs.checkpoint.source,
+            self.inputs.checkpoint.config.shape,
+        )
+        files = {name: hash_file(self.folder / name) for name in atomic.files_under(self.folder)}
+        return Manifest(
+            format_version=manifest.FORMAT_VERSION,
+            bundle_id=manifest.bundle_id_of(self.target.name, inputs.options.precision, asdict(shape), files),
+            target=self.target.name,
+            precision=inputs.options.precision,
+            shape=shape,
+            capacity=Capacity.model_validate(inputs.contract.limits.model_dump()),
+            source=Source(
+                model=source.name,
+                revision=source.revision,
+                weight_files=inputs.weight_files,
+                weights_sha256=weights_sha256,
+            ),
+            recipe=inputs.recipe,
+            calibration=None
+            if cache is None
+            else Calibration(
+                questions=len(cache.data.questions),
+                data_sha256=cache.data.data_sha256,
+                statistics_sha256=cache.statistics_sha256,
+            ),
+            accuracy=accuracy,
+            engine_facts=facts,
+            product_version=PRODUCT_VERSION,
+            libraries={name: version(name) for name in _LIBRARIES},
+            platform=platform_facts(self.target.name),
+            inputs_sha256=inputs.sha256,
+            files=files,
+        )

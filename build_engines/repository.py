@@ -1,0 +1,180 @@
+"""Puts a bundle into a model repository: whole or not at all, and without losing anybody else's files."""
+
+import errno
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from build_engines import atomic
+from build_engines.model_files import ModelFiles, State, model_files, state_of
+from build_engines.reporter import Reporter
+from generator.bundle import BUNDLE_PATH, read_manifest
+from generator.errors import BadInputError, BundleError, UnavailableError
+from generator.hashing import hash_file
+from generator.manifest import MANIFEST
+
+# Both lie beside the bundle. Triton takes any folder in the root for a model, and the root's own parent may be
+# on another file system.
+_STAGING = ".staging-"
+_PREVIOUS = ".previous-bundle"
+
+
+class Repository:
+    """A repository that this process alone is writing; see `writing`."""
+
+    def __init__(self, root: Path, reporter: Reporter) -> None:
+        self.root = root
+        self.bundle = root / BUNDLE_PATH
+        self._reporter = reporter
+
+    @contextmanager
+    def staged_bundle(self) -> Iterator[Path]:
+        """An empty folder for `install`. Its parent is scratch space, and goes with it."""
+        with self._scratch() as scratch:
+            (scratch / "bundle").mkdir()
+            yield scratch / "bundle"
+
+    def install(self, staged: Path) -> None:
+        """All that needs room on the disk comes first; after it there are only renames."""
+        wanted, previous = model_files(staged), self._previous_model_files()
+        obsolete = [
+            name
+            for name, content in previous.items()
+            if name not in wanted and state_of(self.root / name, content) is State.SAME
+        ]
+        changes = staged.with_name("model-files")
+        self._stage_model_files(self._outdated(wanted), previous, changes)
+        self._keep_strangers(staged)
+        atomic.sync_tree(staged)
+        atomic.move_into(changes, self.root)
+        self._swap_in(staged)
+        for name in obsolete:
+            self._remove(name)
+
+    def refresh(self) -> None:
+        """Bring the files around an unchanged bundle up to date. Writes nothing when they are."""
+        if outdated := self._outdated(model_files(self.bundle)):
+            with self._scratch() as scratch:
+                self._stage_model_files(outdated, {}, scratch / "model-files")
+                atomic.move_into(scratch / "model-files", self.root)
+
+    def recover(self) -> None:
+        """Tidy up after a writer that was killed."""
+        previous = self.bundle.with_name(_PREVIOUS)
+        if previous.exists() and not self.bundle.exists():
+            previous.rename(self.bundle)
+        for leftover in (previous, *self.bundle.parent.glob(f"{_STAGING}*")):
+            shutil.rmtree(leftover, ignore_errors=True)
+
+    @contextmanager
+    def _scratch(self) -> Iterator[Path]:
+        scratch = self.bundle.with_name(f"{_STAGING}{uuid.uuid4().hex[:12]}")
+        with atomic.made(scratch):
+            try:
+                yield scratch
+            finally:
+                shutil.rmtree(scratch, ignore_errors=True)
+
+    def _previous_model_files(self) -> ModelFiles:
+        try:
+            return model_files(self.bundle)
+        except BundleError:
+            return {}
+
+    def _outdated(self, wanted: ModelFiles) -> ModelFiles:
+        states = {name: state_of(self.root / name, content) for name, content in wanted.items()}
+        for name in (name for name, state in states.items() if state is State.TUNED):
+            self._reporter.note(
+                f"Keeping the settings in {self.root / name}; delete it for the standard ones."
+            )
+        return {name: wanted[name] for name in wanted if states[name] in (State.DIFFERENT, State.MISSING)}
+
+    def _stage_model_files(self, files: ModelFiles, previous: ModelFiles, folder: Path) -> None:
+        folder.mkdir()
+        for name, content in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            if isinstance(content, Path):
+                atomic.link_or_copy(content, folder / name)
+                continue
+            (folder / name).write_bytes(content)
+            found = self.root / name
+            if state_of(found, previous.get(name, content)) in (State.DIFFERENT, State.TUNED):
+                backup = f"{name}.replaced-{hash_file(found)[:8]}"
+                shutil.copyfile(found, folder / backup)
+                self._reporter.note(
+                    f"{found} is not this release's file. Replacing it, and keeping it as {backup}."
+                )
+        atomic.sync_tree(folder)
+
+    def _keep_strangers(self, staged: Path) -> None:
+        """Carry over what somebody else put into the bundle's folder. Loading ignores it."""
+        try:
+            ours = {MANIFEST, *read_manifest(self.bundle).files}
+        except BundleError:
+            ours = set()
+        for name in atomic.files_under(self.bundle):
+            if name not in ours and not os.path.lexists(staged / name):
+                atomic.link_or_copy(self.bundle / name, staged / name)
+
+    def _swap_in(self, staged: Path) -> None:
+        """No file is written in place, so a running server keeps the ones that it has opened."""
+        if not os.path.lexists(self.bundle):
+            staged.rename(self.bundle)
+        elif not atomic.exchange(staged, self.bundle):
+            self.bundle.rename(self.bundle.with_name(_PREVIOUS))
+            try:
+                staged.rename(self.bundle)
+            finally:
+                self.recover()
+        atomic.sync(self.bundle.parent)
+
+    def _remove(self, name: str) -> None:
+        (self.root / name).unlink()
+        for folder in Path(name).parents[:-1]:
+            with suppress(OSError):  # somebody else's file is in it
+                (self.root / folder).rmdir()
+
+
+@contextmanager
+def writing(root: Path, reporter: Reporter) -> Iterator[Repository]:
+    """Wait for any other build or pull into `root`, and explain what the disk refuses meanwhile."""
+    check_destination(root)
+    try:
+        with atomic.locked(
+            root, lambda: reporter.note(f"Waiting for another command that is using {root}...")
+        ):
+            repository = Repository(root.absolute(), reporter)
+            repository.recover()
+            yield repository
+    except OSError as error:
+        # NumPy reports a short write with no errno.
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, None):
+            raise UnavailableError(
+                f"There is no room to write {error.filename or root} ({error.strerror or error}), so the "
+                "previous bundle was left as it was. Free space there and in TMPDIR, and run this again."
+            ) from None
+        raise BadInputError(
+            f"Cannot write {error.filename or root} ({error.strerror}). Give --out a folder that you may write."
+        ) from None
+
+
+def check_destination(root: Path) -> None:
+    for path in (root / BUNDLE_PATH, *(root / BUNDLE_PATH).parents):
+        if os.path.lexists(path) and not os.path.isdir(path):
+            raise BadInputError(f"{path} is not a folder. Move it away, or give --out another place.")
+
+
+@contextmanager
+def reading(root: Path, reporter: Reporter) -> Iterator[Path]:
+    """The bundle's folder, which no build or pull replaces meanwhile. `root` may be that folder itself."""
+    if not os.path.isdir(root) or not os.access(root, os.R_OK | os.X_OK):
+        raise BadInputError(
+            f"{root} is not a folder that can be read. Name what `build` or `pull` wrote as --out."
+        )
+    with atomic.locked(
+        root, lambda: reporter.note(f"Waiting for a build or pull into {root}..."), shared=True
+    ):
+        yield root if (root / MANIFEST).is_file() else root / BUNDLE_PATH

@@ -1,0 +1,1 @@
+../../../../model_repository/answer_extractor/1/model.py

@@ -1,0 +1,1 @@
+../../../../model_repository/answer_extractor_stream/1/model.py

@@ -1,0 +1,1 @@
+../../../../model_repository/rag_t5/1/model.py

@@ -1,0 +1,1 @@
+../../../../model_repository/rag_t5_stream/1/model.py
