@@ -9,6 +9,7 @@ import triton_python_backend_utils as pb_utils
 from numpy.typing import NDArray
 
 from generator.errors import BadInputError, PipelineError, UnavailableError
+from rag_pipeline.triton.counting import PROBE_REQUEST_ID
 from rag_pipeline.triton.logs import log_event
 
 Tensors = Mapping[str, NDArray[Any]]
@@ -30,7 +31,7 @@ def request_id(request: Any) -> str:
 
 def is_probe(request_id: str) -> bool:
     """Whether `serve` is only asking if this process still answers."""
-    return request_id == "rag-pipeline-probe"
+    return request_id == PROBE_REQUEST_ID
 
 
 def inputs_of(request: Any) -> dict[str, NDArray[Any]]:

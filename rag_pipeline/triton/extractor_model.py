@@ -13,7 +13,11 @@ from generator.request import Answer
 from rag_pipeline.triton import backend
 from rag_pipeline.triton.metrics import ExtractionMetrics
 from rag_pipeline.triton.outputs import answer_tensors, text_column
-from rag_pipeline.triton.standalone_extraction import StandaloneExtraction
+
+try:
+    from rag_pipeline.triton.standalone_extraction import StandaloneExtraction
+except ImportError:
+    StandaloneExtraction = lambda *a: None
 
 _UNFINISHED = Answer("", "", "", "", "", 0.0, NO_SOURCE, False, 0, 0, "", "")
 

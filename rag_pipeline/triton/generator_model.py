@@ -92,7 +92,13 @@ class GeneratorModel:
         bundle_id = self._bundle.manifest.bundle_id
         self._metrics = GeneratorMetrics(bundle_id, verdict.digest)
         self._description = describe(self._bundle, verdict, self._settings.model_dump())
-        logs.log_event("info", "loaded", bundle_id=bundle_id, golden_digest=verdict.digest)
+        logs.log_event(
+            "info",
+            "loaded",
+            bundle_id=bundle_id,
+            golden_digest=verdict.digest,
+            runs_on=getattr(engine, "runs_on", ""),
+        )
 
     def _accept(self, call: Call, inputs: backend.Tensors) -> None:
         if self._refusal:

@@ -94,8 +94,8 @@ PIECES = st.sampled_from(
 @settings(max_examples=60)
 @given(st.lists(st.lists(PIECES, max_size=12).map("".join), max_size=5), st.integers(40, 200))
 def test_any_passages_fit_and_keep_their_positions(context, limit):
-    contract = f'[prompt]\ntemplate = "{{question}}:{{context}}."\npassage_separator = "|"\n[limits]\nmax_input_tokens = {limit}'
-    prompt = build(QUESTION, context, contract)
+    tight = '[prompt]\ntemplate = "{question}:{context}."\npassage_separator = "|"\n'
+    prompt = build(QUESTION, context, f"{tight}[limits]\nmax_input_tokens = {limit}")
     assert len(prompt.ids) <= limit
     for excerpt in prompt.excerpts[:-1]:
         assert context[excerpt.passage][excerpt.start :].startswith(excerpt.text)

@@ -2,11 +2,10 @@
 
 import contextlib
 import dataclasses
-import json
 import random
 from concurrent.futures import ThreadPoolExecutor
-from importlib import resources
 
+from build_engines.question_sets import default_questions
 from generator.bundle import BUNDLE_PATH, open_bundle
 from generator.engines.cpu import CpuEngine
 from generator.pipeline import Pipeline
@@ -22,20 +21,16 @@ STORY = "Write a long story about a lighthouse keeper who finds a message in a b
 
 def own_questions():
     """The project's evaluation set, for tests that must run without ../shared."""
-    text = (resources.files("build_engines") / "questions" / "evaluation.jsonl").read_text(encoding="utf-8")
-    return [json.loads(line) for line in text.splitlines()]
+    return [dataclasses.asdict(question) for question in default_questions("evaluation")]
 
 
 def mixed_requests(rows, count, seed=0):
     """Greedy, beams, sampling and stops, on short and long inputs and with short and long outputs."""
     choice = random.Random(seed)
 
-    def passages(row):
-        return (row["context"],) if isinstance(row["context"], str) else tuple(row["context"])
-
     for number in range(count):
         row = rows[number % len(rows)]
-        request = Request(row["question"], passages(row))
+        request = Request(row["question"], tuple(row["context"]))
         yield dataclasses.replace(
             request,
             **[
@@ -44,7 +39,7 @@ def mixed_requests(rows, count, seed=0):
                 {"temperature": 0.8, "seed": choice.getrandbits(64), "max_tokens": 16},
                 {
                     "context": request.context
-                    + tuple(p for other in choice.sample(rows, 5) for p in passages(other))
+                    + tuple(p for other in choice.sample(rows, 5) for p in other["context"])
                 },
                 {"temperature": 1.25, "top_k": 20, "top_p": 0.875, "seed": number, "max_tokens": 16},
                 {"stop_words": (" of", ","), "stop_token_ids": (11,)},
