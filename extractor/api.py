@@ -1,59 +1,175 @@
-"""Whole texts and streams."""
+"""The two ways in: `extract` for whole texts, and `StreamExtractor` for text that is still arriving."""
 
+import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from numbers import Integral
 
 from extractor.contract import Contract
-from extractor.result import Extraction, Status
+from extractor.reader import Reader, Setting
+from extractor.result import Extraction, RAGExtractorError
+from extractor.source import Chunk, Source
+from extractor.tape import Tape
+from extractor.tokens import Vocabulary, vocabulary_of
 
+_DEFAULT_CONTRACT = Contract()
+# Other servers' names for the two reasons are accepted too.
+_FINISHED = (
+    "stop",
+    "eos",
+    "eos_token",
+    "end_id",
+    "end_turn",
+    "stop_sequence",
+    "stop_words",
+    "tool_calls",
+    "",
+    None,
+)
+_CUT_OFF = ("length", "max_tokens", "abort", "cancelled", "timeout", "content_filter")
 
-def _one(text: str, contract: Contract, prompt: str | None, reason: str, index: int) -> Extraction:
-    end = min([text.index(s) for s in contract.stop if s in text], default=len(text))
-    marks = [
-        text.lower().rfind(d.lower(), 0, end) + len(d)
-        for d in contract.delimiters
-        if d.lower() in text.lower()
-    ]
-    start = max(marks, default=0)
-    answer = text[start:end].strip()
-    if not answer:
-        return Extraction(None, "no_answer", "empty_output", index)
-    if answer.lower() in [a.lower() for a in contract.abstentions]:
-        return Extraction(None, "no_answer", "abstention", index)
-    status: Status = (
-        "truncated" if reason == "length" else "ok" if marks or not contract.require_delimiter else "fallback"
-    )
-    start = text.index(answer, start)
-    return Extraction(
-        answer, status, "delimiter" if marks else "whole_text", index, (start, start + len(answer))
-    )
+_REASONS = {
+    "truncated": "the text was cut off, so the answer may be partial; allow more tokens",
+    "fallback": "the text holds none of the contract's delimiters, so the answer is a guess",
+    "empty_output": "the model wrote nothing of its own",
+    "empty_answer": "nothing follows the delimiter",
+    "placeholder": "only a placeholder follows the delimiter",
+    "unfinished_reasoning": "the text ends inside a reasoning block; allow more tokens",
+    "abstention": "the model declined to answer",
+}
 
 
 def extract(
-    text: str | Sequence[str],
+    text_or_candidates: Chunk | Sequence[Chunk],
     contract: Contract | None = None,
-    prompt: str | None = None,
-    finish_reason: str | Sequence[str] = "stop",
+    prompt: Chunk | None = None,
+    finish_reason: str | Sequence[str | None] | None = "stop",
+    *,
+    tokenizer: object = None,
+    strict: bool = False,
 ) -> Extraction:
-    texts = [text] if isinstance(text, str) else text
-    reasons = [finish_reason] * len(texts) if isinstance(finish_reason, str) else finish_reason
-    results = [_one(t, contract or Contract(), prompt, reasons[i], i) for i, t in enumerate(texts)]
-    return next((result for result in results if result.status == "ok"), results[0])
+    """The answer in a text, or in the best of several candidates, which come best first.
+
+    A text is a str, UTF-8 bytes or, with a `tokenizer`, token ids. `finish_reason` is "stop" or "length",
+    or one of those for each candidate. With `strict`, any status but "ok" raises RAGExtractorError.
+    """
+    candidates = _candidates(text_or_candidates)
+    cut_offs = _cut_offs(finish_reason, len(candidates))
+    setting, vocabulary = _prepare(contract, prompt, tokenizer)
+    best, best_rank = Extraction(None, "no_answer", "empty_output"), 4
+    for index, (candidate, cut_off) in enumerate(zip(candidates, cut_offs, strict=True)):
+        reader = Reader(setting)
+        source = Source(reader.tape, vocabulary, setting.contract.stop_token_ids)
+        source.write(candidate)
+        result = _finish(reader, source, cut_off)
+        if (rank := _rank(result, reader.delimited)) < best_rank:
+            best, best_rank = dataclasses.replace(result, candidate=index) if index else result, rank
+        if rank == 0:
+            break
+    return _checked(best, strict)
 
 
 class StreamExtractor:
-    def __init__(self, contract: Contract | None = None, prompt: str | None = None) -> None:
-        self._contract, self._prompt, self._text = contract, prompt, ""
+    """However a text is cut into chunks, the pieces handed out join to `extract`'s answer for it."""
 
-    def feed(self, chunk: str) -> str:
-        self._text += chunk
-        return ""
+    def __init__(
+        self,
+        contract: Contract | None = None,
+        prompt: Chunk | None = None,
+        *,
+        tokenizer: object = None,
+        strict: bool = False,
+    ) -> None:
+        setting, vocabulary = _prepare(contract, prompt, tokenizer)
+        self._reader = Reader(setting)
+        self._source = Source(self._reader.tape, vocabulary, setting.contract.stop_token_ids)
+        self._strict = strict
+        self._released = 0
+        self._finished = False
 
-    def finish(self, finish_reason: str = "stop") -> tuple[str, Extraction]:
-        result = extract(self._text, self._contract, self._prompt, finish_reason)
-        return result.answer or "", result
+    @property
+    def stopped(self) -> bool:
+        """Whether a stop, or the answer's own end, has come, so that generating more would change nothing."""
+        return self._finished or self._reader.stopped
+
+    def feed(self, chunk: Chunk | int) -> str:
+        """Take text, bytes that may split a character, or token ids. Return the answer's new part."""
+        if self._finished:
+            raise _finished_error()
+        self._source.write(chunk)
+        new_text = self._reader.release()
+        self._released += len(new_text)
+        return new_text
+
+    def finish(self, finish_reason: str | None = "stop") -> tuple[str, Extraction]:
+        """The part of the answer that was held back, and the result."""
+        if self._finished:
+            raise _finished_error()
+        cut_off = _is_cut_off(finish_reason)
+        self._finished = True
+        result = _checked(_finish(self._reader, self._source, cut_off), self._strict)
+        return (result.answer or "")[self._released :], result
 
 
-def unwritable(contract: Contract, tokenizer: Any) -> tuple[str, ...]:
-    marks = (*contract.delimiters, *contract.stop)
-    return tuple(mark for mark in marks if tokenizer.decode(tokenizer.encode(mark).ids) != mark)
+def _finished_error() -> RAGExtractorError:
+    return RAGExtractorError("This stream has finished; make a new StreamExtractor for each text.")
+
+
+def _prepare(contract: object, prompt: Chunk | None, tokenizer: object) -> tuple[Setting, Vocabulary | None]:
+    contract = _DEFAULT_CONTRACT if contract is None else contract
+    if not isinstance(contract, Contract):
+        raise RAGExtractorError(f"contract is a {type(contract).__name__}; give an extractor.Contract.")
+    vocabulary = None if tokenizer is None else vocabulary_of(tokenizer)
+    if prompt is not None and not isinstance(prompt, str):
+        tape = Tape()
+        source = Source(tape, vocabulary)
+        source.write(prompt)
+        source.flush()
+        tape.advance()
+        prompt = tape.text(0, tape.limit)
+    return Setting(contract, prompt or ""), vocabulary
+
+
+def _candidates(given: Chunk | Sequence[Chunk]) -> Sequence[Chunk]:
+    values: object = given.tolist() if hasattr(given, "ndim") and not isinstance(given, memoryview) else given
+    if isinstance(values, list | tuple) and not (values and isinstance(values[0], Integral)):
+        return values
+    return [values]  # type: ignore[list-item]  # Source names what is wrong with it
+
+
+def _cut_offs(finish_reason: object, count: int) -> list[bool]:
+    if not isinstance(finish_reason, list | tuple):
+        return [_is_cut_off(finish_reason)] * count
+    if len(finish_reason) != count:
+        raise RAGExtractorError(
+            f"finish_reason has {len(finish_reason)} entries for {count} candidates; give one, or one for each."
+        )
+    return [_is_cut_off(reason) for reason in finish_reason]
+
+
+def _is_cut_off(reason: object) -> bool:
+    if reason not in _FINISHED and reason not in _CUT_OFF:
+        raise RAGExtractorError(f'finish_reason is {reason!r:.60}; give "stop" or "length".')
+    return reason in _CUT_OFF
+
+
+def _finish(reader: Reader, source: Source, cut_off: bool) -> Extraction:
+    source.flush()
+    result = reader.finish(cut_off)
+    token_span = source.token_span(result.span)
+    return dataclasses.replace(result, token_span=token_span) if token_span else result
+
+
+def _rank(result: Extraction, delimited: bool) -> int:
+    """Lower is better. An abstention in the asked form is a reply, so no worse candidate overrules it."""
+    if delimited and (result.status == "ok" or result.method == "abstention"):
+        return 0
+    if result.answer is None and result.method != "abstention":
+        return 3
+    return 1 if delimited else 2
+
+
+def _checked(result: Extraction, strict: bool) -> Extraction:
+    if strict and result.status != "ok":
+        reason = _REASONS[result.method if result.status == "no_answer" else result.status]
+        raise RAGExtractorError(f"The status is {result.status} ({result.method}): {reason}.", result)
+    return result

@@ -16,6 +16,7 @@ class Extraction:
     candidate: int = 0  # the index of the text that was chosen
     span: tuple[int, int] | None = None  # where the answer stands in that text, in code points
     token_span: tuple[int, int] | None = None  # the same in tokens, when token ids were given
+    is_guess: bool = False  # found by a fallback rule; a status of "truncated" would hide that
 
 
 class RAGExtractorError(ValueError):

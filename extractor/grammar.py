@@ -1,0 +1,132 @@
+"""The patterns that one contract needs, built once and shared by every text."""
+
+from functools import lru_cache
+
+import regex
+
+from extractor.delimiters import Delimiter, Kind, opener_pattern, parse_delimiter, spell
+from extractor.patterns import (
+    END,
+    END_TOKEN,
+    FILLER_TOKEN,
+    THINK_CLOSE,
+    THINK_OPEN,
+    TURN_TOKEN,
+    Pattern,
+    any_of,
+    named,
+)
+
+# Words that belong to the delimiter after them: "So the final answer is".
+_LEAD_IN = r"(?:(?<![\p{L}\d])(?i:so|thus|hence|therefore|the|my|final|correct|short),?[ ]){0,4}"
+_LINE_START = r"\n[ \t]{0,8}(?:#{1,6} ?)?\*{0,2}"
+_ASIDE = r"(?i:explanation|reasoning|rationale|justification|thought|observation)\*{0,2}:"
+
+_ABBREVIATION = (
+    r"(?<![\p{L}\d])(?:\p{Lu}|\p{L}\.\p{L}|Mrs?|Ms|Dr|Prof|St|Mt|Ft|Jr|Sr|Inc|Ltd|Co|Corp|Bros|Gen|Rev"
+    r"|vs?|etc|approx|ca?|Vol|Ph\.D)\."
+)
+_NEW_SENTENCE = r"[ ]{0,2}(?:The|This|That|These|There|It|I|We|In|If|So|Thus|Therefore|However|Note|Wait)[ ,]"
+_SENTENCE_END = any_of(
+    [
+        rf"""[ \t](?<=\.[*_"”)]{{0,3}}.)(?:(?<!(?:{_ABBREVIATION}|\.\.).)|(?={_NEW_SENTENCE}))""",
+        r"。",
+        r"\n(?<![:,\[][ \r]{0,2}\n)",
+        # A clause that explains the answer.
+        r",? (?:because|which is)[ ]|, (?:since|as|so|but|which|where|there)[ ]",
+    ]
+)
+_BLANK_LINE = r"\n[ \t\r]{0,8}\n"
+_JSON_ESCAPE = (
+    r"\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}"
+    r"""|\\u(?![dD][89a-fA-F])[0-9a-fA-F]{4}|\\["'\\/bfnrt]"""
+)
+
+
+class Grammar:
+    """Each pattern names what it matched. `d0`, `d1`, ... are the delimiters; the other names are:
+
+    final     the text is over: an end token, or a white-space stop inside an answer
+    run_on    another question or turn begins
+    done      the answer is complete, and the text goes on
+    think     a reasoning block opens; `thought` is its closer
+    filler    a token that is no part of the answer
+    """
+
+    def __init__(
+        self,
+        delimiters: tuple[str, ...],
+        blank_stops: tuple[str, ...],
+        run_on: tuple[str, ...],
+        pick: str,
+    ) -> None:
+        parsed = sorted(dict.fromkeys(map(parse_delimiter, delimiters)), key=lambda d: -len(d.opener))
+        self.delimiters = {f"d{index}": delimiter for index, delimiter in enumerate(parsed)}
+        openers = {name: opener_pattern(d, len(parsed) == 1) for name, d in self.delimiters.items()}
+        label = any_of(_label(text) for text in run_on)
+        # Models that cannot write a newline run on within the line.
+        inline = r"|[ ]Question:" if "Question:" in run_on else ""
+        next_question = f"{_LINE_START}{label}{inline}"
+        final = END_TOKEN + "".join(
+            "|" + regex.escape(stop).replace("\\\n", r"\r?\n") for stop in blank_stops
+        )
+        blocks = {"think": THINK_OPEN, "thought": THINK_CLOSE}
+
+        self.openers = named(**openers)
+        self.before_answer = named(**openers, **blocks, final=END_TOKEN)
+        self.after_answer = named(**openers, **blocks, final=final, run_on=f"{TURN_TOKEN}|{next_question}")
+        self.answer_start = named(
+            **{
+                name: rf"[#*]{{0,6}} ?{_LEAD_IN}{source}"
+                for name, source in self._interrupting(openers, True)
+            },
+            think=THINK_OPEN,
+            final=END_TOKEN,
+            run_on=rf"{TURN_TOKEN}|(?:#{{1,6}} ?)?\*{{0,2}}{label}",
+            done=rf"\*{{0,2}}{_ASIDE}",
+            filler=f"{FILLER_TOKEN}|{THINK_CLOSE}",
+        )
+
+        self._always = {"final": final, "run_on": TURN_TOKEN, "filler": FILLER_TOKEN}
+        interrupting = {
+            name: rf"(?:(?<!\S)(?:#{{1,6}} ?|\*{{1,3}}))?{_LEAD_IN}{source}"
+            for name, source in self._interrupting(openers, pick == "last")
+        }
+        open_ended = {**interrupting, **self._always, "run_on": f"{TURN_TOKEN}|{next_question}"}
+        aside = f"{THINK_OPEN}|{THINK_CLOSE}|{_LINE_START}{_ASIDE}"
+        self.whole_end = named(**self._always | {"run_on": open_ended["run_on"]}, done=THINK_OPEN)
+        self.label_end = named(**open_ended, done=aside)
+        self.sentence_end = named(**open_ended, done=f"{aside}|{_SENTENCE_END}")
+        self.paragraph_end = named(**open_ended, done=f"{aside}|{_BLANK_LINE}")
+        self.scalar_end = named(**self._always, close=r"[,}\r\n]")
+        self.string_end = {
+            quote: named(escape=_JSON_ESCAPE, close=quote, **self._always) for quote in ("'", '"')
+        }
+        self.nested_end = named(**self._always, escaped=r"\\.", quote='"', open=r"[\[{]", close=r"[\]}]")
+        self.paired_end = {d: self._paired_end(d, openers[name]) for name, d in self.delimiters.items()}
+
+    def _interrupting(self, openers: dict[str, str], all_kinds: bool) -> list[tuple[str, str]]:
+        """A phrase or a box may stand inside an answer, unless it is taken as a correction."""
+        inner = () if all_kinds else (Kind.PHRASE, Kind.BRACKET)
+        return [(name, source) for name, source in openers.items() if self.delimiters[name].kind not in inner]
+
+    def _paired_end(self, delimiter: Delimiter, opener: str) -> Pattern:
+        if delimiter.kind is Kind.BRACKET:
+            brackets = {"open": regex.escape(delimiter.opener[-1]), "close": regex.escape(delimiter.closer)}
+            return named(**self._always, escaped=r"\\[\\{}]", **brackets)
+        return named(close=delimiter.closer and spell(delimiter.closer), reopen=opener, **self._always)
+
+
+def _label(text: str) -> str:
+    word = regex.escape(text.strip().removesuffix(":"))
+    return rf"(?i:{word})(?: ?\d{{1,3}})?\*{{0,2}}[:：]" if text.strip().endswith(":") else word
+
+
+@lru_cache(maxsize=256)
+def abstention_pattern(phrases: tuple[str, ...]) -> regex.Pattern[str]:
+    """Matches an answer that is one of the phrases, or that begins with one as a clause of its own."""
+    spelt = (regex.escape(" ".join(p.split()).rstrip(".!") or p).replace("'", "['’]") for p in phrases)
+    return regex.compile(rf"""(?i)["'“(\[]?{any_of(spelt)}["'”)\]]?(?:{END}|[.!,;\r\n])""")
+
+
+grammar_for = lru_cache(maxsize=128)(Grammar)

@@ -1,0 +1,115 @@
+"""What the prompt tells about the text that follows it: its echo, its labels and its passages."""
+
+from functools import cached_property
+from itertools import islice
+
+import regex
+
+from extractor.delimiters import Delimiter, Kind
+from extractor.grammar import Grammar
+from extractor.patterns import BLANK, BLANKS, SPECIAL_TOKEN, THINK_CLOSE, THINK_OPEN, VISIBLE, Pattern
+from extractor.tape import Hit, Tape, Waiting
+
+_NOISE = Pattern(f"(?:{BLANK}|{SPECIAL_TOKEN}){{1,64}}")
+_PIECE = regex.compile(rf"{SPECIAL_TOKEN}|(\w{{1,8}}|{VISIBLE})")
+_LABEL = regex.compile(r"^(?:#{1,6} ?)?(\p{Lu}\p{L}{0,15}(?: \p{L}{1,16})?:)", regex.MULTILINE)
+_LAST_LABEL = regex.compile(f"(?r){_LABEL.pattern}", regex.MULTILINE)
+_LAST_LINES = regex.compile(r"(?r)^[^\n]+", regex.MULTILINE)
+_LAST_THINK_TAG = regex.compile(f"(?r)({THINK_OPEN})|{THINK_CLOSE}")
+_PREFILL = regex.compile(rf"""(?:{BLANK}|[*_:]|{SPECIAL_TOKEN})*(["']?)""")
+
+_TAIL = 2048  # how much of a prompt's end is searched for its last lines
+_CONTEXT = 12  # visible characters on each side of a delimiter that show it to be copied
+_CONTEXT_END = regex.compile(r"""[\n."”]""")
+
+
+def skip_noise(tape: Tape, position: int) -> Waiting[int]:
+    """Past white space and special tokens."""
+    while hit := (yield from tape.match(_NOISE, position)):
+        position = hit.end
+    return position
+
+
+def labels_of(prompt: str) -> list[str]:
+    """The labels with which another round of this prompt would begin: its first, and its question's."""
+    first = _LABEL.match(prompt.lstrip())
+    # A label that ends the prompt is the answer's.
+    last = _LAST_LABEL.search(prompt, max(0, len(prompt) - _TAIL), max(0, len(prompt.rstrip()) - 1))
+    return [label[1] for label in (first, last) if label]
+
+
+class Prompt:
+    def __init__(self, text: str, grammar: Grammar) -> None:
+        self._text = text
+        self._grammar = grammar
+        # The delimiter that the prompt ends in, and the quotation mark of a JSON string that it opened.
+        self.last_delimiter: Delimiter | None = None
+        self.open_quote = ""
+        for found in grammar.openers.compiled.finditer(text, max(0, len(text) - 256)) if text else ():
+            delimiter = grammar.delimiters[found.lastgroup or ""]
+            rest = _PREFILL.fullmatch(text, found.end())
+            if rest and (not rest[1] or delimiter.kind is Kind.FIELD):
+                self.last_delimiter, self.open_quote = delimiter, rest[1]
+
+    @property
+    def ends_in_reasoning(self) -> bool:
+        # Only a tag that begins a line or ends the prompt: "reason inside <think> tags" opens nothing.
+        tag = _LAST_THINK_TAG.search(self._text, max(0, len(self._text) - _TAIL))
+        if not tag or not tag[1]:
+            return False
+        rest = self._text[tag.end() :]
+        return not rest.strip() or (rest[0] == "\n" and self._text[: tag.start()][-1:] in ("", "\n", ">"))
+
+    def skip_echo(self, tape: Tape) -> Waiting[int]:
+        """Where the echo ends, or 0. It is the whole prompt or, before a delimiter, its last lines."""
+        whole = self._text.strip(BLANKS)
+        if not whole:
+            return 0
+        position = yield from skip_noise(tape, 0)
+        if (yield from tape.expect(whole, position)):
+            return position + len(whole)
+        starts = [0]
+        if self.last_delimiter:
+            lines = _LAST_LINES.finditer(self._text, max(0, len(self._text) - _TAIL))
+            starts += sorted(line.start() for line in islice(lines, 4) if line.start())
+        for start in starts:
+            if end := (yield from self._loose_echo_end(tape, position, start)):
+                return end
+        return 0
+
+    def _loose_echo_end(self, tape: Tape, position: int, start: int) -> Waiting[int]:
+        """Decoding changes white space and drops special tokens, so only the rest must agree."""
+        end = 0
+        for piece in filter(None, (found[1] for found in _PIECE.finditer(self._text, start))):
+            position = yield from skip_noise(tape, position)
+            if not (yield from tape.expect(piece, position)):
+                return 0
+            end = position = position + len(piece)
+        return end
+
+    def is_copied(self, tape: Tape, hit: Hit) -> Waiting[bool]:
+        """Whether this delimiter, with the text on both sides of it, was copied from inside the prompt."""
+        if not self._text:
+            return False
+        after = self._passage_delimiters.get(_visible(tape.before(hit.start))[-_CONTEXT:])
+        if not after:
+            return False
+        return _visible((yield from tape.peek(hit.end, 4 * _CONTEXT))).startswith(after)
+
+    @cached_property
+    def _passage_delimiters(self) -> dict[str, str]:
+        """What follows each delimiter in the prompt, by what precedes it."""
+        contexts: dict[str, str] = {}
+        for found in self._grammar.openers.compiled.finditer(self._text):
+            start, end = found.span()
+            before = _visible(self._text[max(0, start - 4 * _CONTEXT) : start])[-_CONTEXT:]
+            following = self._text[end : end + 4 * _CONTEXT].lstrip()
+            after = _visible(_CONTEXT_END.split(following, 1)[0])[:_CONTEXT]
+            # The same words before different answers are the format of worked examples, not a passage.
+            if before:
+                contexts[before] = after if contexts.get(before, after) == after else ""
+        return contexts
+
+
+def _visible(text: str) -> str:
+    return "".join(text.split())

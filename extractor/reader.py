@@ -1,0 +1,145 @@
+"""One text, from its first chunk to its result. Whole texts and streams both go through here."""
+
+from functools import lru_cache
+
+from extractor.contract import COMMON_DELIMITERS, Contract
+from extractor.draft import Tidied
+from extractor.grammar import grammar_for
+from extractor.guess import guess
+from extractor.prompt import Prompt, labels_of, skip_noise
+from extractor.result import Extraction, Status
+from extractor.scanner import Found, Scanner
+from extractor.stops import Stops
+from extractor.tape import T, Tape, Waiting
+
+_stops_for = lru_cache(maxsize=128)(Stops)
+
+
+@lru_cache(maxsize=128)
+def _run_on_labels(labels: tuple[str, ...], delimiters: tuple[str, ...]) -> tuple[str, ...]:
+    """A label that is also a delimiter introduces an answer."""
+    taken = {delimiter.casefold().strip() for delimiter in delimiters}
+    return tuple(
+        label
+        for label in dict.fromkeys(labels)
+        if taken.isdisjoint({label.casefold(), *label.casefold().split()})
+    )
+
+
+class Setting:
+    """What a contract and a prompt come to. Candidates share it."""
+
+    def __init__(self, contract: Contract, prompt: str) -> None:
+        self.contract = contract
+        self.stops = _stops_for(tuple(contract.stop))
+        blank_stops = tuple(filter(str.isspace, contract.stop))
+        labels = (*contract.run_on, *labels_of(prompt)) if contract.run_on and prompt else contract.run_on
+        run_on = _run_on_labels(tuple(labels), tuple(contract.delimiters))
+        self._key = blank_stops, run_on, contract.pick
+        self.grammar = grammar_for(tuple(contract.delimiters), *self._key)
+        self._prompt_text = prompt
+        self.prompt = Prompt(prompt, self.grammar)
+
+    def lenient_scanner(self, tape: Tape) -> Scanner:
+        grammar = grammar_for((*self.contract.delimiters, *COMMON_DELIMITERS), *self._key)
+        return Scanner(tape, self.contract, grammar, Prompt(self._prompt_text, grammar), lenient=True)
+
+
+class Reader:
+    def __init__(self, setting: Setting) -> None:
+        self.tape = Tape()
+        self.delimited = False  # the result rests on what the contract asks for; known after `finish`
+        self._setting = setting
+        self._scanner = Scanner(self.tape, setting.contract, setting.grammar, setting.prompt)
+        self._steps = self._read()
+        self._over = False  # the scan has ended
+        self._released = 0
+
+    @property
+    def stopped(self) -> bool:
+        self._catch_up()
+        return self._over
+
+    def release(self) -> str:
+        """The part of the answer that the text appended since the last call has made certain."""
+        if self._over or self._setting.contract.pick == "last":
+            return ""
+        self._catch_up()
+        found, draft = self._scanner.found, self._scanner.body.draft
+        if found and not found.answer.rejection:
+            new_text = found.answer.text[self._released :]
+        else:
+            new_text = draft.release() if draft else ""
+        self._released += len(new_text)
+        return new_text
+
+    def _catch_up(self) -> None:
+        if not self._over:
+            self.tape.advance()
+            self._over = next(self._steps, True) is True
+
+    def finish(self, cut_off: bool) -> Extraction:
+        self.tape.complete()
+        self.tape.advance()
+        if not self._over:
+            _now(self._steps)
+        scanner = self._scanner
+        if scanner.end is not None:
+            self.tape.cut(scanner.end)
+        if found := scanner.found:
+            self.delimited = True
+            return _result(found.answer, _status(found, cut_off, "ok"), found.method)
+        cut_off = cut_off and not self.tape.stopped and scanner.end is None
+        if scanner.in_reasoning:
+            # A model that stopped by itself has only forgotten to close the block.
+            other = None if cut_off else self._other_delimiter(cut_off)
+            return other or Extraction(None, "no_answer", "unfinished_reasoning")
+        if scanner.failure:
+            return Extraction(None, "no_answer", scanner.failure)
+        if self._setting.contract.require_delimiter:
+            return self._other_delimiter(cut_off) or self._guess(cut_off)
+        self.delimited = True
+        answer, ended = _now(scanner.body.read_undelimited(scanner.prose_start))
+        return _result(answer, "truncated" if cut_off and not ended else "ok", "whole_text")
+
+    def _read(self) -> Waiting[None]:
+        start = yield from self._setting.prompt.skip_echo(self.tape)
+        self.tape.obey_stops(self._setting.stops, start)
+        yield from self._scanner.scan((yield from skip_noise(self.tape, start)))
+
+    def _other_delimiter(self, cut_off: bool) -> Extraction | None:
+        scanner = self._setting.lenient_scanner(self.tape)
+        _now(scanner.scan(self._scanner.prose_start))
+        found = scanner.found
+        return found and _result(
+            found.answer, _status(found, cut_off, "fallback"), "other_delimiter", is_guess=True
+        )
+
+    def _guess(self, cut_off: bool) -> Extraction:
+        scanner = self._scanner
+        start = _now(skip_noise(self.tape, scanner.prose_start))
+        text = self.tape.text(start, self.tape.limit)
+        first, last, method = guess(text)
+        self.tape.cut(start + last)
+        answer, _ = _now(scanner.body.read_undelimited(start + first))
+        return _result(answer, "truncated" if cut_off else "fallback", method, is_guess=True)
+
+
+def _now(steps: Waiting[T]) -> T:
+    """The result of a search of a complete text, which never waits."""
+    try:
+        next(steps)
+    except StopIteration as finished:
+        result: T = finished.value
+        return result
+    raise AssertionError("a complete text waited for more")
+
+
+def _status(found: Found, cut_off: bool, otherwise: Status) -> Status:
+    return "truncated" if found.cut_off or (cut_off and not found.closed) else otherwise
+
+
+def _result(answer: Tidied, status: Status, method: str, is_guess: bool = False) -> Extraction:
+    if answer.rejection:
+        return Extraction(None, "no_answer", answer.rejection.replace("empty_answer", "empty_output"))
+    return Extraction(answer.text, status, method, span=answer.span, is_guess=is_guess)
