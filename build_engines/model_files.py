@@ -3,6 +3,7 @@
 import filecmp
 from enum import Enum, auto
 from pathlib import Path
+from typing import Any
 
 from build_engines.atomic import files_under
 from build_engines.tensorrt.configs import plan_model_files
@@ -39,15 +40,22 @@ def state_of(path: Path, wanted: bytes | Path) -> State:
     return State.TUNED if path.name == "config.pbtxt" and _same_model(found, wanted) else State.DIFFERENT
 
 
-def _same_model(first: bytes, second: bytes) -> bool:
+def parse_config(text: bytes) -> Any:
+    """Triton's ModelConfig message, or None if Triton could not read the text either."""
     from google.protobuf import text_format
     from tritonclient.grpc import model_config_pb2  # slow to import, and seldom needed
 
     try:
-        configs = [text_format.Parse(text, model_config_pb2.ModelConfig()) for text in (first, second)]
+        return text_format.Parse(text, model_config_pb2.ModelConfig())
     except (text_format.ParseError, UnicodeDecodeError):
+        return None
+
+
+def _same_model(found: bytes, wanted: bytes) -> bool:
+    first, second = parse_config(found), parse_config(wanted)
+    if first is None:
         return False
-    for config in configs:
-        for name in _SETTINGS:
-            config.ClearField(name)
-    return bool(configs[0] == configs[1])
+    for name in _SETTINGS:
+        first.ClearField(name)
+        second.ClearField(name)
+    return bool(first == second)

@@ -1,0 +1,135 @@
+"""Keeps bundles by id. In a store, one is laid out as
+
+    <bundle id>/<file's SHA-256>/<file's name>
+    <bundle id>/manifest.json
+
+The manifest is written last and only once, and a bundle exists when its manifest does. Two machines can build
+one id with other golden results; their files get other keys, so even pushes at the same moment cannot mix.
+"""
+
+import hashlib
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from build_engines import repository
+from build_engines.reporter import Notes, Reporter
+from build_engines.store_backend import Backend
+from generator.bundle import check_files, open_bundle
+from generator.errors import BadInputError, BundleError
+from generator.manifest import MANIFEST, REMEDY, Manifest, check_seal, parse_manifest
+
+_BUNDLE_ID = re.compile(r"[0-9a-f]{64}")
+_IDS_LISTED = 5
+
+
+def push(root: Path, url: str, reporter: Reporter | None = None) -> str:
+    """Store the bundle of the repository `root`, unless its id is there already. Returns the id."""
+    reporter = reporter or Notes()
+    with repository.reading(root, reporter) as folder:
+        manifest = check_files(folder)
+        bundle_id, backend = manifest.bundle_id, Backend(url, create=True)
+        if stored := _stored_manifest(backend, bundle_id):
+            _sizes(backend, stored[1])  # so as not to report success over a copy that has lost a file
+            reporter.note(f"{backend.url} holds this bundle already; nothing was changed.")
+            return bundle_id
+        sizes = {name: (folder / name).stat().st_size for name in manifest.files}
+        with reporter.bar("Uploading (kB)", sum(size // 1000 for size in sizes.values())) as advance:
+            for name, size in sizes.items():
+                backend.upload(_key(manifest, name), folder / name)
+                advance(size // 1000)
+        first = backend.create(f"{bundle_id}/{MANIFEST}", (folder / MANIFEST).read_bytes())
+    reporter.note(
+        f"Stored in {backend.url}." if first else "Another push stored this bundle first; it stands."
+    )
+    return bundle_id
+
+
+def pull(url: str, bundle_id: str, out: Path, reporter: Reporter | None = None) -> str:
+    """Make `out` a complete repository of that bundle. Nothing is replaced until all of it has been checked."""
+    reporter, bundle_id = reporter or Notes(), bundle_id.strip().lower()
+    if not _BUNDLE_ID.fullmatch(bundle_id):
+        raise BadInputError(
+            f"{bundle_id!r} is no bundle id. Give the 64 hex digits that `build` or `push` printed."
+        )
+    backend = Backend(url, create=False)
+    if (stored := _stored_manifest(backend, bundle_id)) is None:
+        raise BadInputError(f"{backend.url} has no bundle {bundle_id}. {_others(backend, bundle_id)}")
+    data, manifest = stored
+    sizes = _sizes(backend, manifest)
+    with repository.writing(out, reporter) as written, written.staged_bundle() as folder:
+        with reporter.bar("Downloading (kB)", sum(sizes.values()) // 1000) as advance:
+            for name, size in sizes.items():
+                _download(backend, manifest, name, size, folder, advance)
+        (folder / MANIFEST).write_bytes(data)
+        open_bundle(folder)
+        written.install(folder)
+    reporter.note(f"Wrote {out}. A server that is running keeps its bundle until it is restarted.")
+    return bundle_id
+
+
+def _key(manifest: Manifest, name: str) -> str:
+    return f"{manifest.bundle_id}/{manifest.files[name]}/{name}"
+
+
+def _stored_manifest(backend: Backend, bundle_id: str) -> tuple[bytes, Manifest] | None:
+    origin = f"{backend.url}/{bundle_id}/{MANIFEST}"
+    try:
+        data = backend.read(f"{bundle_id}/{MANIFEST}")
+        manifest = parse_manifest(data, origin)
+        check_seal(data, origin)
+    except FileNotFoundError:
+        return None
+    except BundleError as error:
+        raise BundleError(str(error).replace(REMEDY, _remedy(bundle_id))) from None
+    if manifest.bundle_id != bundle_id:
+        raise BundleError(
+            f"{origin} is the manifest of another bundle, {manifest.bundle_id}. {_remedy(bundle_id)}"
+        )
+    return data, manifest
+
+
+def _sizes(backend: Backend, manifest: Manifest) -> dict[str, int]:
+    sizes = {}
+    for name in manifest.files:
+        try:
+            sizes[name] = backend.size(_key(manifest, name))
+        except FileNotFoundError:
+            raise _damaged(backend, manifest, name, "is missing") from None
+    return sizes
+
+
+def _download(
+    backend: Backend, manifest: Manifest, name: str, size: int, folder: Path, advance: Callable[[int], None]
+) -> None:
+    (folder / name).parent.mkdir(parents=True, exist_ok=True)
+    digest = hashlib.sha256()
+    with (folder / name).open("xb") as file:
+        try:
+            for part in backend.parts(_key(manifest, name), size):
+                digest.update(part)
+                advance(file.write(part) // 1000)
+        except FileNotFoundError:
+            raise _damaged(backend, manifest, name, "is missing") from None
+    if digest.hexdigest() != manifest.files[name]:
+        raise _damaged(backend, manifest, name, f"is corrupt: its SHA-256 is {digest.hexdigest()}")
+
+
+def _damaged(backend: Backend, manifest: Manifest, name: str, fault: str) -> BundleError:
+    return BundleError(f"{backend.url}/{_key(manifest, name)} {fault}. {_remedy(manifest.bundle_id)}")
+
+
+def _remedy(bundle_id: str) -> str:
+    return f"Nothing was replaced. Delete {bundle_id}/ from the store, and push the bundle again from a good copy."
+
+
+def _others(backend: Backend, bundle_id: str) -> str:
+    try:
+        ids = [name for name in backend.folders() if _BUNDLE_ID.fullmatch(name)]
+    except (BadInputError, FileNotFoundError):  # the right to read does not include the right to list
+        return "Check the store's URL and the id."
+    if bundle_id in ids:
+        return "Its push did not finish; push it again."
+    if not ids:
+        return "It holds none at all: check the URL, or push the bundle first."
+    return f"Push it first, or choose from its {len(ids)}, such as: {', '.join(ids[:_IDS_LISTED])}."

@@ -1,0 +1,51 @@
+"""`rag-pipeline push` and `rag-pipeline pull`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rag_pipeline.cli import progress
+
+StoreUrl = Annotated[
+    str,
+    typer.Argument(
+        metavar="STORE_URL",
+        help="A folder, or s3://bucket/prefix. S3 is set up by AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, "
+        "AWS_REGION and, for a server other than Amazon's, AWS_ENDPOINT_URL.",
+    ),
+]
+
+
+def push(
+    repository: Annotated[Path, typer.Argument(metavar="DIR", help="A repository that `build` wrote.")],
+    store_url: StoreUrl,
+) -> None:
+    """Keep a repository's bundle in a store, under its id.
+
+    Try: rag-pipeline push models s3://my-bucket/bundles
+
+    Only the id goes to stdout. A stored bundle is never overwritten: pushing it again changes nothing.
+    """
+    from build_engines import store
+
+    print(store.push(repository, store_url, progress))
+
+
+def pull(
+    store_url: StoreUrl,
+    bundle_id: Annotated[str, typer.Argument(metavar="BUNDLE_ID", help="As `build` or `push` printed it.")],
+    out: Annotated[
+        Path,
+        typer.Option(metavar="DIR", help="The model repository to write. Other models in it are left alone."),
+    ],
+) -> None:
+    """Fetch a bundle from a store, as a complete model repository.
+
+    Try: rag-pipeline pull s3://my-bucket/bundles BUNDLE_ID --out models
+
+    Every hash is checked before anything is replaced. To roll back, pull the earlier id and restart the server.
+    """
+    from build_engines import store
+
+    print(store.pull(store_url, bundle_id, out, progress))

@@ -1,0 +1,94 @@
+"""The verdicts of a server's load, reached without a server."""
+
+import os
+from contextlib import closing
+from pathlib import Path
+
+from build_engines import repository
+from build_engines.build_inputs import load_contract
+from build_engines.model_files import State, model_files, parse_config, state_of
+from build_engines.reporter import Reporter
+from generator.bundle import Bundle, check_capacity, open_bundle
+from generator.contract import BundleContract
+from generator.engines.cpu import CpuEngine
+from generator.errors import BadInputError, BundleError
+from generator.golden import check_golden_logits
+from generator.manifest import CONTRACT, Manifest
+from generator.platform import default_threads
+from rag_pipeline.triton.settings import Settings, read_settings
+
+_RESTORE = "Run `rag-pipeline build` or `rag-pipeline pull` into this folder again, which restores it."
+
+
+def verify_repository(root: Path, contract: str | None, reporter: Reporter) -> Manifest:
+    """Raises BundleError where `rag_t5` would refuse to load, or the bundle's contract is not `contract`."""
+    wanted = load_contract(contract) if contract is not None else None
+    with repository.reading(root, reporter) as folder:
+        bundle = open_bundle(folder)
+        reporter.note(
+            f"All {len(bundle.manifest.files)} hashes, the tokenizer and the contract are as built."
+        )
+        if wanted is not None:
+            _check_contract(bundle, wanted, str(contract))
+            reporter.note(f"The contract is the same as {contract}.")
+        if folder == root:
+            reporter.note("This is a bundle alone, so no config.pbtxt or model.py was checked.")
+            settings = read_settings({}, os.environ)
+        else:
+            _check_model_files(root, folder, reporter)
+            settings = _settings(root / "rag_t5" / "config.pbtxt")
+        _check_engines(bundle, settings, reporter)
+    return bundle.manifest
+
+
+def _check_contract(bundle: Bundle, wanted: BundleContract, origin: str) -> None:
+    check_capacity(wanted, bundle.manifest, origin)
+    built = bundle.contract.to_dict()
+    differences = [
+        f"{section}.{key} is {built[section][key]!r} in the bundle and {value!r} in {origin}"
+        for section, keys in wanted.to_dict().items()
+        for key, value in keys.items()
+        if value != built[section][key]
+    ]
+    if differences:
+        raise BundleError(
+            f"{bundle.folder / CONTRACT} is another contract: {'; '.join(differences)}. "
+            f"Build with `--contract {origin}`, or pull the bundle that was."
+        )
+
+
+def _check_model_files(root: Path, folder: Path, reporter: Reporter) -> None:
+    for name, content in model_files(folder).items():
+        path, state = root / name, state_of(root / name, content)
+        # A README only keeps an ensemble's version folder in being.
+        if state in (State.SAME, State.TUNED) or (path.name == "README" and path.parent.is_dir()):
+            continue
+        if state is State.MISSING:
+            raise BundleError(f"{path} is missing. {_RESTORE}")
+        config = parse_config(path.read_bytes()) if path.name == "config.pbtxt" else None
+        if config is None or config.name != path.parent.name:
+            raise BundleError(f"{path} is not the file that this release writes there. {_RESTORE}")
+        reporter.note(f"Warning: {path} differs from this release's by more than its settings.")
+
+
+def _settings(path: Path) -> Settings:
+    parameters = parse_config(path.read_bytes()).parameters
+    try:
+        return read_settings({key: value.string_value for key, value in parameters.items()}, os.environ)
+    except BadInputError as error:
+        raise BundleError(str(error)) from None
+
+
+def _check_engines(bundle: Bundle, settings: Settings, reporter: Reporter) -> None:
+    if bundle.manifest.target != "cpu":
+        reporter.note(
+            "Warning: the golden logits were not checked, since plans run only in a server. It checks them "
+            "before its first answer; to hear the verdict, run `rag-pipeline check URL`."
+        )
+        return
+    threads = settings.threads or default_threads()
+    with closing(CpuEngine(bundle.folder, bundle.manifest.shape, threads)) as engine:
+        verdict = check_golden_logits(bundle, engine, settings.require_same_bits)
+    reporter.note(
+        f"Warning: {verdict.warning}" if verdict.warning else "The golden logits match bit for bit."
+    )
