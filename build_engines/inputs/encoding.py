@@ -30,6 +30,9 @@ _NOT_WESTERN = re.compile(
     rb"|[a-z][\x8a\x8c\x8e\x9f\x82\x83\x88\x98]"  # the accents of Mac OS and DOS
     rb"|[a-z][\x84\x86\x87\x89\x8b\x9b\xa1-\xac\xaf\xb3\xb9\xbf][a-z]"  # a symbol inside a word
 )
+_BINARY = re.compile(rb"(?:[^\0]\0){4}|(?:[^\0]\0\0\0){2}|\0[\x01-\x08\x0e-\x19]|[\x01-\x08\x0e-\x19]\0")
+# Windows-1252 text is valid UTF-8 here and there by chance (ß“), but never as Latin letters or punctuation.
+_SURELY_UTF8 = re.compile("[\xa0-\xff\u2000-\u20cf]")
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _DECODED = re.compile("[^\x00-\x7f\udc80-\udcff]")
 
@@ -41,8 +44,8 @@ def detect_encoding(file: IO[bytes], name: str) -> str:
         if head.startswith(magic):
             raise BadInputError(f"{name} is {what}.")
     encoding = next((named for mark, named in _MARKS if head.startswith(mark)), None) or _wide_encoding(head)
-    if encoding is None and re.search(rb"\x00[^\x00]", head[:4096]):
-        raise BadInputError(f"{name} holds NUL bytes, so it is not text; save it as plain text in UTF-8.")
+    if encoding in (None, "utf-8-sig"):
+        _check_narrow(file, name)
     if encoding is None:
         return "utf-8" if _is_mostly_utf8(file) else _legacy_encoding(file, name)
     if encoding != "utf-8-sig":
@@ -63,14 +66,29 @@ def _wide_encoding(head: bytes) -> str | None:
     return "utf-16-le" if odd > even else "utf-16-be"
 
 
+def _check_narrow(file: IO[bytes], name: str) -> None:
+    """A stray NUL is padding. Many are a binary file, or UTF-16 that PowerShell's >> added to other text."""
+    line = 1
+    for chunk in _chunks(file):
+        if b"\0" in chunk and (odd := _BINARY.search(chunk)):
+            line += chunk.count(b"\n", 0, odd.start())
+            raise BadInputError(
+                f"{name}, line {line}: NUL bytes show that it is not text, or that it turns into UTF-16 "
+                "here. Save it as plain text in UTF-8."
+            )
+        line += chunk.count(b"\n")
+
+
 def _is_mostly_utf8(file: IO[bytes]) -> bool:
     """True for UTF-8 with damage too, which must not turn every sound accent into two letters."""
     good = bad = 0
     for text in codecs.iterdecode(_chunks(file), "utf-8", "surrogateescape"):
+        if _SURELY_UTF8.search(text):
+            return True
         if not text.isascii():
             good += _DECODED.subn("", text)[1]
             bad += _UNDECODED.subn("", text)[1]
-    return bad <= good * 20  # Windows-1252 text is valid UTF-8 only by rare chance
+    return bad <= good
 
 
 def _legacy_encoding(file: IO[bytes], name: str) -> str:

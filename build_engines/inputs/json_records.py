@@ -34,7 +34,7 @@ _DECODER = json.JSONDecoder(
 
 
 def significant_lines(file: TextFile) -> Iterator[tuple[int, str]]:
-    for number, line in enumerate(file.lines(), start=1):
+    for number, line in enumerate(file.data_lines(), start=1):
         if line.strip() and not line.lstrip().startswith(("#", "//")):
             yield number, line
 
@@ -50,7 +50,7 @@ def json_records(file: TextFile) -> Iterator[Record]:
             yield from _records(values, f"line {number}")
         return
     try:
-        values = _parse("".join(file.lines()), with_line=True)
+        values = _parse("".join(file.data_lines()), with_line=True)
     except RowError as error:
         raise BadInputError(f"{file.name}: {error}") from None
     yield from _records(values, "")
@@ -59,7 +59,7 @@ def json_records(file: TextFile) -> Iterator[Record]:
 def _is_one_value_a_line(file: TextFile) -> bool:
     """Judged by several lines, so that a broken first row does not lose the others."""
     for index, (_, line) in enumerate(itertools.islice(significant_lines(file), 50)):
-        if index == 0 and re.match(r"\s*\[\s*(?:[{/#]|$)|.*[\[{]\s*$", line):
+        if index == 0 and re.match(r'\s*\[\s*(?:[{/#]|$)|(?!.*"question").*[\[{]\s*$', line):
             return False
         if line.lstrip().startswith("{") if index == 0 else line.startswith("{"):
             try:

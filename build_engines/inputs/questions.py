@@ -61,11 +61,11 @@ def iter_questions(file: TextFile) -> Iterator[Question | BadRow]:
 def _records(file: TextFile) -> Iterator[Record]:
     """The content decides the format, and the file's name only settles a doubt."""
     _, first = next(significant_lines(file), (0, ""))
-    if not any(line.strip() for line in file.lines()):
+    if not any(line.strip() for line in file.data_lines()):
         return iter(())
     looks_like_json = re.match(r'\s*(?:\{|\[\s*(?:[{\[\]"]|$)|/\*)', first)
     named_json = Path(file.name).suffix.lower() in (".json", ".jsonl", ".ndjson")
-    has_objects = named_json and any(line.lstrip().startswith(("{", "[")) for line in file.lines())
+    has_objects = named_json and any(line.lstrip().startswith(("{", "[")) for line in file.data_lines())
     return json_records(file) if looks_like_json or has_objects else table_records(file)
 
 
@@ -101,17 +101,20 @@ def _texts(value: Any, name: str) -> tuple[str, ...] | None:
             texts += [_text(text, name) for text in (inner if isinstance(inner, list) else [inner])]
         else:
             texts.append(_text(item, name))
-    return tuple(texts)
+    if name == "context":
+        return tuple(texts)  # untouched, since `source` counts passages and characters as the file has them
+    return tuple(filter(None, map(str.strip, texts))) or (None if texts else ())
 
 
 def _text(value: Any, name: str) -> str:
-    if isinstance(value, str):
-        return value
+    if isinstance(value, str | None):
+        return value or ""
     if name == "answers" and isinstance(value, int | float):
         return str(value)
     raise RowError(f"{name} holds {_kind(value)}; write text, or a list of texts.")
 
 
 def _kind(value: Any) -> str:
-    kinds = ((bool, "true or false"), (int | float, "a number"), (list, "a list"), (dict, "an object"))
-    return next((kind for types, kind in kinds if isinstance(value, types)), "null")
+    if isinstance(value, dict):
+        return "an object with no 'text'"
+    return "a list" if isinstance(value, list) else repr(value)[:40]

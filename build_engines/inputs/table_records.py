@@ -34,7 +34,7 @@ def table_records(file: TextFile) -> Iterator[Record]:
         columns = locate_fields(header.names)
     except RowError as error:
         raise BadInputError(f"{file.name}, line {header.line}: {error}") from None
-    lines = itertools.islice(enumerate(file.lines(), start=1), header.line, None)
+    lines = itertools.islice(enumerate(file.data_lines(), start=1), header.line, None)
     for number, cells in _rows(lines, header):
         if cells is None:
             problem = (
@@ -48,7 +48,7 @@ def table_records(file: TextFile) -> Iterator[Record]:
 def _find_header(file: TextFile) -> _Header:
     """The line and separator that name the most fields. A title above it may say "Questions" too."""
     best, best_rank = None, (False, 0, False)
-    for number, line in enumerate(itertools.islice(file.lines(), _HEADER_WITHIN), start=1):
+    for number, line in enumerate(itertools.islice(file.data_lines(), _HEADER_WITHIN), start=1):
         for separator in _SEPARATORS if len(line) < 10_000 else "":
             names = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
             fields = known_fields(names)

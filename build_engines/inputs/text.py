@@ -12,6 +12,10 @@ from typing import IO, Self
 from build_engines.inputs.encoding import detect_encoding
 from generator.errors import BadInputError
 
+_FENCE = re.compile(r"\s*```\w*\s*")
+_TOML_STRING_OR_SPACE = re.compile(
+    r"""(#.*|"{3}(?:\\[\s\S]|[^\\])*?"{3,5}|'{3}[\s\S]*?'{3,5}|"(?:\\.|[^"\\\n])*+"?|'[^'\n]*'?)|[\xa0\u202f]"""
+)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -34,8 +38,16 @@ class TextFile:
         """Each line, ending in LF. A byte that is not text comes as a surrogate: see `damage`."""
         self._text.seek(0)
         while line := self._text.readline():
-            # Files joined with `cat` keep their byte-order marks, and DOS ends a file with Ctrl-Z.
-            yield line.lstrip("\ufeff").removesuffix("\x1a")
+            # Joined files keep their byte-order marks, exports pad with NUL, and DOS ends with Ctrl-Z.
+            yield line.lstrip("\ufeff").replace("\0", "").removesuffix("\x1a")
+
+    def data_lines(self) -> Iterator[str]:
+        """`lines`, with a Markdown fence around the whole blanked, as data pasted from a chat has one."""
+        is_fenced = None
+        for line in self.lines():
+            if is_fenced is None and line.strip():
+                is_fenced = bool(_FENCE.fullmatch(line))
+            yield "\n" if is_fenced and _FENCE.fullmatch(line) else line
 
     def __enter__(self) -> Self:
         return self
@@ -47,10 +59,20 @@ class TextFile:
 def read_text(path: str | Path) -> str:
     """The whole file, with LF line ends."""
     with TextFile(path) as file:
-        lines = list(file.lines())
+        return _joined(list(file.lines()), file.name)
+
+
+def read_toml_text(path: str | Path) -> str:
+    """`read_text`, without the fence and the no-break spaces around `=` that pasting from a page leaves."""
+    with TextFile(path) as file:
+        text = _joined(list(file.data_lines()), file.name)
+    return _TOML_STRING_OR_SPACE.sub(lambda match: match[1] or " ", text)
+
+
+def _joined(lines: list[str], name: str) -> str:
     for number, line in enumerate(lines, start=1):
         if cause := damage(line):
-            raise BadInputError(f"{file.name}, line {number}: {cause}")
+            raise BadInputError(f"{name}, line {number}: {cause}")
     return "".join(lines)
 
 
@@ -60,7 +82,7 @@ def damage(text: str) -> str | None:
         return None
     code = ord(found[0])
     if 0xDC80 <= code <= 0xDCFF:
-        return f"the byte {code - 0xDC00:#x} is not UTF-8, though the rest is. Retype that character."
+        return f"the byte {code - 0xDC00:#x} is not UTF-8, though other text in the file is. Retype it."
     return f"\\u{code:x} is half of a character. Complete or remove it."
 
 

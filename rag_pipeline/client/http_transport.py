@@ -84,7 +84,8 @@ class HttpTransport(Transport):
         return {name: np.array(value, dtype=object).reshape(1, -1) for name, value in fields.items()}
 
     def _stream_refusal(self, message: str) -> PipelineError:
-        return self._refusal(500, message)
+        """An event carries no status, so the pipeline's wording has to stand in for it."""
+        return self._refusal(503 if "try again" in message.lower() else 500, message)
 
     @contextlib.contextmanager
     def _post(

@@ -73,7 +73,7 @@ def _text_tensor(name: str, rows: Sequence[Sequence[str]]) -> NDArray[np.object_
                 tensor[row, column] = text.encode()
             except UnicodeEncodeError as error:
                 raise BadInputError(
-                    f"{name} is not valid UTF-8 at character {error.start} of row {row}; send whole characters."
+                    f"{name} is not valid UTF-8 at character {error.start} of row {row}; correct it."
                 ) from None
     return tensor
 

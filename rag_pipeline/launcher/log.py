@@ -9,12 +9,17 @@ _NO_GPU = re.compile(r"CUDA|[Cc]uda|pinned system memory|GPU metrics|DCGM|number
 _REFUSAL = re.compile(r"failed to load '([^']+)' version \d+: (?:\w[\w ]*: )?(.*)", re.DOTALL)
 
 
-def is_start_up_noise(line: str) -> bool:
+def is_noise(line: str) -> bool:
     """Triton's tables and progress, and its complaints about a machine with no GPU."""
     header = _HEADER.match(line)
     if header is None:
         return line.startswith(("+-", "|")) or not line.strip()
     return not header[2].endswith(".py") and (header[1] == "I" or bool(_NO_GPU.search(line)))
+
+
+def warnings_in(log: str) -> list[str]:
+    """The warnings that the pipeline's own models logged, as JSON lines."""
+    return [line for line in log.splitlines() if line.startswith("{") and '"level": "warning"' in line]
 
 
 def failure_reason(log: str) -> str:
@@ -26,7 +31,7 @@ def failure_reason(log: str) -> str:
         for match in map(_REFUSAL.match, errors)
         if match
     ]
-    others = [_message(line) for line in lines if not is_start_up_noise(line)]
+    others = [_message(line) for line in lines if not is_noise(line)]
     return "\n".join(dict.fromkeys(refusals or others[-6:])) or "It logged no reason."
 
 

@@ -93,14 +93,17 @@ class ServerProcess:
         assert self._process is not None
         self._process.terminate()
 
+    def kill(self) -> None:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self.pid, signal.SIGKILL)
+
     def close(self) -> None:
         """End every process now, and remove the scratch folder and the shared memory."""
         assert self._guardian.stdin is not None
         if self._guardian.stdin.closed:
             return
         if self._process is not None:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._process.pid, signal.SIGKILL)
+            self.kill()
             self._process.wait()
             self._reader.join(timeout=5)  # ends once the last process has let go of the log
             self._tell_guardian(group=0)

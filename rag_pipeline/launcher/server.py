@@ -10,8 +10,11 @@ from typing import Self
 import httpx
 import psutil
 
+from generator.bundle import BUNDLE_PATH
+from generator.engines import plan_server
 from generator.errors import BadInputError, PipelineError
 from rag_pipeline.launcher import command
+from rag_pipeline.launcher.activity import local_http
 from rag_pipeline.launcher.log import failure_reason
 from rag_pipeline.launcher.ports import reserve_ports
 from rag_pipeline.launcher.process import ServerProcess
@@ -50,10 +53,7 @@ class Server:
         self._echo = echo
 
     def __enter__(self) -> Self:
-        if not self.repository.is_dir():
-            raise BadInputError(
-                f"{self.repository} is not a folder; write a repository with `rag-pipeline build --out DIR`."
-            )
+        self._check_repository()
         self.process = ServerProcess()
         try:
             with contextlib.ExitStack() as reservations:
@@ -99,6 +99,22 @@ class Server:
                 return process.pid
         raise PipelineError(f"No process runs the model {name}.")
 
+    def _check_repository(self) -> None:
+        try:
+            has_models = any(self.repository.glob("*/config.pbtxt"))
+        except OSError:
+            has_models = False
+        if not has_models:
+            raise BadInputError(
+                f"{self.repository} is not a readable repository: no folder in it holds a config.pbtxt. "
+                "Write one with `rag-pipeline build --out DIR`."
+            )
+        if command.is_embedded(self._tritonserver) and plan_server.needs_tensorrt_backend(self.repository):
+            raise BadInputError(
+                f"{self.repository} holds TensorRT plans, which the embedded server cannot run; "
+                "name one that can with --tritonserver PATH."
+            )
+
     def _start(self) -> None:
         start, variables = command.executable(self._tritonserver, self.process.scratch)
         # Through a link, because Triton 2.51 cannot start a model whose path has a space in it.
@@ -110,13 +126,14 @@ class Server:
             *command.listening_arguments(self.host, self.ports),
             *command.api_arguments(self.open_apis),
             *command.shared_memory_arguments(self.process.region_prefix),
+            *plan_server.server_arguments(self.repository / BUNDLE_PATH),
             *self._extra_args,
         ]
         self.process.start([*start, *arguments], {**os.environ, **variables, **self._env}, self._echo)
 
     def _wait_until_ready(self) -> None:
         deadline = time.monotonic() + START_SECONDS
-        with httpx.Client(trust_env=False, verify=False, timeout=5) as http:  # plain HTTP: loads no roots
+        with local_http(timeout=5) as http:
             while self.process.exit_status(wait=0.1) is None and time.monotonic() < deadline:
                 if self._is_ready(http):
                     return

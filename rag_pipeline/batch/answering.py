@@ -1,0 +1,98 @@
+"""Asks many questions at once, and hands the results back in order, holding only a few at a time."""
+
+import dataclasses
+import itertools
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
+from dataclasses import dataclass
+from queue import SimpleQueue
+
+from build_engines.inputs.questions import BadRow, Question
+from build_engines.scoring import exact_match, token_f1
+from generator.errors import BadInputError, EngineError
+from rag_pipeline.batch.formats import Result
+from rag_pipeline.client import Client, Options
+from rag_pipeline.client.transport import ServerFullError
+
+Row = Question | BadRow
+_LOOK_AHEAD = 4  # rows for each worker, so that one slow row does not leave the others idle
+
+
+def answer_in_order(
+    rows: Iterable[tuple[Row, Result | None]], answer: Callable[[Row], Result], concurrency: int
+) -> Iterator[tuple[Row, Result]]:
+    """Each row with its result, which `answer` supplies where it came with none."""
+    work: SimpleQueue[tuple[Row, Future[Result]] | None] = SimpleQueue()
+    waiting: deque[tuple[Row, Future[Result]]] = deque()
+
+    def serve() -> None:
+        for row, future in iter(work.get, None):
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(answer(row))
+                except Exception as error:
+                    future.set_exception(error)
+
+    for _ in range(concurrency):  # daemons, unlike an executor's, so Ctrl-C need not wait for a slow server
+        threading.Thread(target=serve, daemon=True).start()
+    remaining = iter(rows)
+    try:
+        while True:
+            for row, saved in itertools.islice(remaining, concurrency * _LOOK_AHEAD - len(waiting)):
+                waiting.append((row, future := Future()))
+                if saved is None:
+                    work.put((row, future))
+                else:
+                    future.set_result(saved)
+            if not waiting:
+                return
+            row, future = waiting.popleft()
+            yield row, future.result()
+    finally:
+        for _, future in waiting:
+            future.cancel()
+        for _ in range(concurrency):
+            work.put(None)
+
+
+def answer_row(client: Client, row: Row, options: Options) -> Result:
+    """One request a row, so that a bad row fails alone. The server batches them itself."""
+    if isinstance(row, BadRow):
+        return {"id": row.id, "error": row.message}
+    patience = time.monotonic() + client.transport.timeout
+    while True:
+        try:
+            return {"id": row.id, **dataclasses.asdict(client.ask(row.question, row.context, **options))}
+        except (BadInputError, EngineError) as error:
+            return {"id": row.id, "error": f"{row.place}: {error}"}
+        except ServerFullError:  # batch work can wait longer than the client's few tries
+            if time.monotonic() > patience:
+                raise
+
+
+@dataclass(slots=True)
+class Tally:
+    rows: int = 0
+    failed: int = 0
+    labelled: int = 0
+    exact: float = 0
+    f1: float = 0
+
+    def add(self, row: Row, result: Result) -> None:
+        self.rows += 1
+        self.failed += "error" in result
+        if isinstance(row, Question) and row.answers is not None:
+            self.labelled += 1
+            if "error" not in result:  # a failed row scores 0
+                self.exact += exact_match(result["text_output"], row.answers)
+                self.f1 += token_f1(result["text_output"], row.answers)
+
+    def summary(self) -> str:
+        text = f"Answered {self.rows - self.failed} of {self.rows} rows."
+        if self.labelled:
+            exact, f1 = (100 * total / self.labelled for total in (self.exact, self.f1))
+            text += f" Exact match {exact:.1f}, F1 {f1:.1f}, over {self.labelled} with answers."
+        return text
