@@ -14,7 +14,6 @@ from generator.engines.kernels.attention import GROUP_ROWS, Group, Store, capaci
 from generator.engines.kernels.isa import InstructionSet
 from generator.engines.kernels.memory import address, aligned_empty
 from generator.engines.kernels.model import Model, Scratch
-from generator.engines.kernels.numerics import Constants
 from generator.engines.kernels.program import Program, machine_for
 from generator.engines.kernels.team import Team
 from generator.errors import EngineError
@@ -22,7 +21,7 @@ from generator.errors import EngineError
 
 @dataclass(frozen=True, slots=True)
 class _Memory:
-    """Keys and values: [layers, heads, cells] from the encoder, and [beams, layers, heads, cells] in a cache."""
+    """Keys and values: [layers, heads, cells] from the encoder; a cache has [beams] before those."""
 
     store: Store
     length: int
@@ -31,13 +30,11 @@ class _Memory:
 class KernelEngine:
     def __init__(self, files: EngineFiles, shape: ModelShape, threads: int, isa: InstructionSet) -> None:
         self.shape = shape
-        sizes = (shape.model_size, shape.heads, shape.head_size)
-        constants = Constants(*sizes, files.activation, files.gated, files.layer_norm_epsilon)
         self._model = Model(files, shape)
         self._scratches: list[Scratch | None] = [None] * threads
         self._logits = aligned_empty((0, self._model.logits_size), np.float32)
         self._one_call = threading.Lock()  # calls share the scratch space
-        self._team = Team(machine_for(isa, constants), threads)
+        self._team = Team(machine_for(isa, self._model.constants), threads)
 
     def encode(self, prompts: Sequence[TokenIds]) -> list[Any | EngineError]:
         results: list[Any] = [self._check_tokens(prompt) for prompt in prompts]

@@ -7,7 +7,7 @@ A store is [layer, head, cells]. For a capacity of C tokens and a head size of D
     key scales    [C]
     value scales  [C]
 
-Work comes as groups: consecutive rows of the activations that share one store. A task is one head of one group.
+Work comes as groups: consecutive rows of the activations that share one store. A task is a head of a group.
 """
 
 from dataclasses import dataclass
@@ -135,6 +135,8 @@ class Remember:
 
 def pad_bias(table: NDArray[np.float32]) -> NDArray[np.float32]:
     """Repeat both ends, so that a vector of offsets which starts anywhere is one load."""
+    # The softmax's clamp would hide one NaN among finite scores, but not a whole row of them.
+    table = np.where(np.isfinite(table).all(axis=1, keepdims=True), table, np.float32(np.nan))
     return np.pad(table, ((0, 0), (LANES, LANES)), mode="edge")
 
 
@@ -213,7 +215,7 @@ class Attend:
 
 
 def _softmax(at: _Task, scores: Pointer, best: Value, largest_scale: Value, weights: Pointer) -> None:
-    """16-bit weights for the integer values. They sum to about WIDE_LEVELS at most, so no product overflows."""
+    """16-bit weights for the integer values. They sum to about WIDE_LEVELS at most, so no sum overflows."""
     code = best.code
     total = Variable(code.constant(0, INTS))
     with code.loop(at.length, LANES) as key:

@@ -43,7 +43,7 @@ def _comparison(relation: str) -> Callable[["Value", "Value | float"], "Value"]:
 
 @dataclass(frozen=True)
 class Value:
-    """A number or a vector. Beside a vector, a scalar is broadcast; a Python number takes the other's type."""
+    """A number or a vector. Beside a vector, a scalar is broadcast; a Python number takes its type."""
 
     code: "Code"
     ir: Any

@@ -23,7 +23,7 @@ def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
 
 
 class Arena:
-    """Long-lived arrays, side by side on huge pages where the system has them. Untouched space costs nothing."""
+    """Long-lived arrays, side by side on huge pages where the system has them. Untouched space is free."""
 
     def __init__(self, size: int) -> None:
         pages = mmap.mmap(-1, size + 2 * _HUGE_PAGE, flags=mmap.MAP_PRIVATE)

@@ -13,6 +13,7 @@ from generator.engines.interface import ModelShape, TokenIds
 from generator.engines.kernels import attention, products
 from generator.engines.kernels.language import LANES
 from generator.engines.kernels.memory import Arena
+from generator.engines.kernels.numerics import Constants
 from generator.engines.kernels.products import PANEL
 from generator.engines.kernels.program import Plan, Program
 
@@ -57,6 +58,8 @@ class Scratch:
 class Model:
     def __init__(self, files: EngineFiles, shape: ModelShape) -> None:
         self.files, self.shape = files, shape
+        sizes = (shape.model_size, shape.heads, shape.head_size)
+        self.constants = Constants(*sizes, files.activation, files.gated, files.layer_norm_epsilon)
         self.inner_size = shape.heads * shape.head_size
         self.logits_size = shape.vocab_size + -shape.vocab_size % PANEL
         self._arena = Arena(files.size_of_weights())

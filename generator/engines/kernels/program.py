@@ -1,8 +1,8 @@
 """Compiles the kernels, and lays out calls to them as a table that machine code walks without Python.
 
-A kernel is a dataclass of its arguments, with a method that emits the code of one task. A program is a list of
-phases, each some tasks of one kernel. Tasks of a phase may run in any order, on any thread, once all earlier
-phases are done. They write to separate cells, so threads cannot change a result.
+A kernel is a dataclass of its arguments, with a method that emits the code of one task. A program is a list
+of phases, each some tasks of one kernel. Tasks of a phase may run in any order, on any thread, once all
+earlier phases are done. They write to separate cells, so threads cannot change a result.
 """
 
 import ctypes
@@ -55,7 +55,7 @@ class Machine:
         for kernel in KERNELS:
             _write_kernel(module, kernel, constants)
         _write_runner(module)
-        self._code = _compile(module, isa)
+        self._code = compile_module(module, isa)
         self._run = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self._code.get_function_address("run"))
 
     def run(self, program: "Program") -> None:
@@ -158,7 +158,7 @@ def _write_runner(module: Any) -> None:
     code.finish()
 
 
-def _compile(module: Any, isa: InstructionSet) -> Any:
+def compile_module(module: Any, isa: InstructionSet) -> Any:
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
     binding.add_symbol("usleep", ctypes.cast(ctypes.CDLL(None).usleep, ctypes.c_void_p).value)

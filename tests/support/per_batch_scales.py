@@ -1,0 +1,67 @@
+"""The mistake that the same-bits tests exist to catch: one activation scale for all rows of a batch.
+
+It is what ONNX Runtime's stock dynamic quantization does. A row that is alone in its step keeps its usual
+bits, so the golden logits pass and the server loads.
+"""
+
+import os
+import shutil
+from pathlib import Path
+from unittest import mock
+
+from generator.engines import arithmetic, cpu, cpu_kernels
+from generator.engines.kernels import numerics, products
+from generator.engines.kernels.language import FLOATS, INTS, LANES, Variable
+from generator.engines.kernels.program import Machine
+
+_row_quantizer = products.Quantize._quantizer
+
+
+def _batch_quantizer(self, read, levels):
+    if levels != arithmetic.ACTIVATION_LEVELS:
+        return _row_quantizer(self, read, levels)
+    code = self.size.code
+    peaks = Variable(code.constant(0, INTS))
+    with code.loop(self.rows) as row, code.loop(self.size, LANES) as at:
+        smoothed = self.source.load(FLOATS, row * self.size + at) * self.gain.load(FLOATS, at)
+        peaks.value = peaks.value.at_least(numerics.magnitude(smoothed))
+    return numerics.quantizer([peaks.value], levels)
+
+
+class _PerBatchEngine(cpu_kernels.KernelEngine):
+    def __init__(self, files, shape, threads, isa):
+        super().__init__(files, shape, threads, isa)
+        with mock.patch.object(products.Quantize, "_quantizer", _batch_quantizer):
+            self._shared_scales = Machine(isa, self._model.constants)
+
+    def _step(self, steps):
+        if len(steps) == 1:
+            return super()._step(steps)
+        with mock.patch.object(self._team, "_machine", self._shared_scales):
+            return super()._step(steps)
+
+
+def per_batch_scales():
+    """A context manager: each INT8 CpuEngine that is made inside it shares scales across a batch."""
+    return mock.patch.object(cpu, "KernelEngine", _PerBatchEngine)
+
+
+def repository_with_per_batch_scales(repository, folder):
+    """A copy of `repository`, at the new path `folder`, whose server makes that mistake."""
+    shutil.copytree(repository, folder, copy_function=_link_or_copy)
+    model = Path(folder) / "rag_t5" / "1" / "model.py"
+    original = model.read_text(encoding="utf-8")
+    model.unlink()  # it may be a link to the original
+    patch = (
+        f"import sys\n\nsys.path.append({str(Path(__file__).parent)!a})\n"
+        "from per_batch_scales import per_batch_scales\n\nper_batch_scales().start()\n"
+    )
+    model.write_text(patch + original, encoding="utf-8")
+    return Path(folder)
+
+
+def _link_or_copy(source, target):
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copy(source, target)
