@@ -54,6 +54,8 @@ def print_comparison(report: Comparison) -> None:
         if fact.is_cause
     )
     _table(console, ("Cause", "Fact", "blue", "green"), causes)
+    if report.advice:
+        console.print(report.advice, end="\n\n", soft_wrap=True)
     console.print(_word(report.verdict.upper()) + _text(f"  {report.summary}"), soft_wrap=True)
 
 

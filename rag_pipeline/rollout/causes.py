@@ -11,17 +11,18 @@ from dataclasses import dataclass
 from generator.manifest import CALIBRATION_CACHE, CONTRACT, GOLDEN, GOLDEN_LOGITS, TIMING_CACHE, TOKENIZER
 from rag_pipeline.rollout.description import Description, Manifest
 
-CAUSES = (
-    "weights",
-    "precision",
-    "calibration",
-    "timing_cache",
-    "tokenizer",
-    "contract",
-    "versions",
-    "platform",
-    "environment",
-)
+# Each cause, and how to undo it where it was not meant.
+CAUSES = {
+    "weights": "Build from blue's checkpoint, with --model and --revision.",
+    "precision": "Build with blue's --precision, and with the release that built blue.",
+    "calibration": "Build with --calibration-cache and the calibration.cache of blue's bundle.",
+    "timing_cache": "Build with --timing-cache and the timing.cache of blue's bundle.",
+    "tokenizer": "Put the tokenizer.json of blue's bundle beside the weights, and build again.",
+    "contract": "Build with --contract and the contract.toml of blue's bundle.",
+    "versions": "Build and serve with blue's image or lock file.",
+    "platform": "Serve on the same target, and the same class of CPU or GPU, as blue.",
+    "environment": "Give these variables the same values in both slots.",
+}
 _HARDWARE = ("cpu_class", "gpu", "compute_capability")  # the other platform facts are versions
 _NOT_ENGINES = (CALIBRATION_CACHE, CONTRACT, GOLDEN, GOLDEN_LOGITS, TIMING_CACHE, TOKENIZER)
 
@@ -76,12 +77,8 @@ def _calibration_facts(blue: Manifest, green: Manifest, known: Sequence[Fact]) -
     ours, theirs = (slot.calibration.model_dump() if slot.calibration else {} for slot in (blue, green))
     moved = bool(ours and theirs) and ours["statistics_sha256"] != theirs["statistics_sha256"]
     other_data = moved and ours["data_sha256"] != theirs["data_sha256"]
-    # Statistics follow from the weights, and from the prompts that the tokenizer and the contract make.
-    explained = any(
-        fact.is_cause
-        and (fact.topic in ("weights", "tokenizer") or fact.name.startswith(("prompt.", "limits.max_input")))
-        for fact in known
-    )
+    # Statistics also follow from the weights, and from the prompts and lengths that these two give.
+    explained = bool({"weights", "tokenizer", "contract"}.intersection(causes_of(known)))
     for key, name, counts in (
         ("questions", "questions", other_data),
         ("data_sha256", "data SHA-256", other_data),

@@ -5,7 +5,7 @@ import json
 from dataclasses import dataclass, field
 from typing import Literal
 
-from rag_pipeline.rollout.causes import Fact, causes_of
+from rag_pipeline.rollout.causes import CAUSES, Fact, causes_of
 from rag_pipeline.rollout.divergence import Divergence
 
 FORMAT_VERSION = 1
@@ -80,6 +80,16 @@ class Comparison:
     @property
     def causes(self) -> list[str]:
         return causes_of(self.facts)
+
+    @property
+    def advice(self) -> str:
+        """What to do about a drift with known causes."""
+        if self.verdict != "drift" or not self.causes:
+            return ""
+        remedies = " ".join(CAUSES[cause] for cause in self.causes)
+        if self.min_agreement is not None:
+            return f"To keep blue's answers: {remedies}"
+        return f"If that is a mistake: {remedies} If it is an upgrade, judge it with --min-agreement."
 
     @property
     def slots(self) -> dict[str, SlotResult]:

@@ -46,18 +46,20 @@ class Divergence:
     prompt_tokens: Fork | None
 
     def sentences(self) -> list[str]:
+        logits = (
+            f"First differing step: {self.first_differing_step}. "
+            f"Largest logit gap: {self.largest_logit_gap:.3g}."
+            if self.first_differing_step
+            else "The chosen candidates have the same logits at every step that both took."
+        )
+        return [logits, *self.token_sentences()]
+
+    def token_sentences(self) -> list[str]:
         told = []
         if fork := self.prompt_tokens:
             told.append(
                 f"The prompts differ from token {fork.position}: "
                 f"blue read {fork.blue or 'no more'}, green read {fork.green or 'no more'}."
-            )
-        if self.first_differing_step is None:
-            told.append("The chosen candidates have the same logits at every step that both took.")
-        else:
-            told.append(
-                f"First differing step: {self.first_differing_step}. "
-                f"Largest logit gap: {self.largest_logit_gap:.3g}."
             )
         if fork := self.swapped_tokens:
             blue, green = _choice(fork.blue, fork.blue_lead), _choice(fork.green, fork.green_lead)

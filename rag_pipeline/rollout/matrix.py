@@ -7,7 +7,7 @@ from build_engines.inputs.questions import Question
 from generator.request import Answer
 from rag_pipeline.triton.counting import is_failure
 
-DEFAULT_SAMPLE = 12
+DEFAULT_SAMPLE = 8
 _TEMPERATURES = (0.3, 0.7, 1.0)
 _BEAM_WIDTHS = (2, 4)
 

@@ -60,10 +60,11 @@ class Slot:
             asking = {"text_input": inputs["text_input"], "describe": _TRUE}
             outputs = self._infer("rag_t5", asking, ["description"], seconds)
             description = self._read_description(outputs)
-        with self._failing_as("its probe"):
-            self._infer("answer_extractor", {"text_input": inputs["text_input"]}, ["status"], seconds)
-            with suppress(ServerFullError):  # a busy server is alive, and must not be restarted
-                self._stream(inputs)
+        # With no passages, a row goes through each ensemble's members but never waits for the decode loop.
+        # A server that sheds even that is alive, and a liveness probe must not have it restarted.
+        with self._failing_as("its probe"), suppress(ServerFullError):
+            self._infer("rag_pipeline", inputs, ["status"], seconds)
+            self._stream(inputs)
         return description
 
     def ask(self, case: Case) -> Reply:
