@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from numbers import Integral
 
 from extractor.contract import Contract
-from extractor.reader import Reader, Setting
+from extractor.reader import Reader, Setting, setting_without_prompt
 from extractor.result import Extraction, RAGExtractorError
-from extractor.source import Chunk, Source
+from extractor.source import Chunk, Source, as_list
 from extractor.tape import Tape
 from extractor.tokens import Vocabulary, vocabulary_of
 
@@ -126,14 +126,14 @@ def _prepare(contract: object, prompt: Chunk | None, tokenizer: object) -> tuple
         source.flush()
         tape.advance()
         prompt = tape.text(0, tape.limit)
-    return Setting(contract, prompt or ""), vocabulary
+    return Setting(contract, prompt) if prompt else setting_without_prompt(contract), vocabulary
 
 
-def _candidates(given: Chunk | Sequence[Chunk]) -> Sequence[Chunk]:
-    values: object = given.tolist() if hasattr(given, "ndim") and not isinstance(given, memoryview) else given
+def _candidates(given: object) -> Sequence[object]:
+    values = as_list(given)
     if isinstance(values, list | tuple) and not (values and isinstance(values[0], Integral)):
         return values
-    return [values]  # type: ignore[list-item]  # Source names what is wrong with it
+    return [values]
 
 
 def _cut_offs(finish_reason: object, count: int) -> list[bool]:
@@ -141,7 +141,7 @@ def _cut_offs(finish_reason: object, count: int) -> list[bool]:
         return [_is_cut_off(finish_reason)] * count
     if len(finish_reason) != count:
         raise RAGExtractorError(
-            f"finish_reason has {len(finish_reason)} entries for {count} candidates; give one, or one for each."
+            f"finish_reason has {len(finish_reason)} entries for {count} texts; give one, or one for each."
         )
     return [_is_cut_off(reason) for reason in finish_reason]
 

@@ -2,43 +2,33 @@
 
 import json
 from collections.abc import Callable
-from typing import NamedTuple
 
 import regex
 
 from extractor.delimiters import Delimiter, Kind
 from extractor.draft import Draft, Tidied
 from extractor.grammar import Grammar
+from extractor.opening import Opening
 from extractor.patterns import FIRST_VISIBLE, WORD_END, Pattern
 from extractor.tape import Hit, Tape, Waiting
 
 _JSON_NULL = Pattern(f"(?:null|None){WORD_END}")
 
 
-class Opening(NamedTuple):
-    """What is known of an answer before its first character."""
-
-    delimiter: Delimiter
-    sentence: bool = False  # the delimiter is part of a sentence, whose end is the answer's
-    block: bool = False  # that sentence broke off with a colon, so the answer is the next paragraph
-    closer: str = ""  # Markdown or a quotation mark that was opened before the delimiter
-    quote: str = ""  # the quotation mark of a JSON string that the prompt opened
-
-
 class BodyReader:
-    """`counts` says whether a delimiter is meant as one, and so ends the answer before it."""
+    """`is_meant` says whether a delimiter is meant as one, and so ends the answer before it."""
 
     def __init__(
         self,
         tape: Tape,
         grammar: Grammar,
         abstention: regex.Pattern[str],
-        counts: Callable[[Hit], Waiting[bool]],
+        is_meant: Callable[[Delimiter, Hit], Waiting[bool]],
     ) -> None:
         self.draft: Draft | None = None  # the answer being read, or the last one read
         self._tape = tape
         self._grammar = grammar
-        self._counts = counts
+        self._is_meant = is_meant
         self._abstention = abstention
 
     def read(self, opening: Opening, start: int) -> Waiting[tuple[Draft, Hit | None]]:
@@ -94,9 +84,9 @@ class BodyReader:
                 if depth <= 0:
                     draft.add(text if keep_closer else "")
                     break
-            elif kind in self._grammar.delimiters:
+            elif kind in ("delimiter", "led_in"):
                 bare = yield from tape.search(self._grammar.openers, hit.start)  # without its lead-in
-                if bare and (yield from self._counts(bare)):
+                if bare and (yield from self._is_meant(self._grammar.delimiters[bare.kind], bare)):
                     break
             elif kind != "escaped":
                 break

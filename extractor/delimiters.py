@@ -26,6 +26,10 @@ class Delimiter:
     closer: str = ""
     must_close: bool = False  # without its closer, the answer was cut off
 
+    @property
+    def is_open_ended(self) -> bool:
+        return not self.closer
+
 
 BRACKETS = {"{": "}", "[": "]", "(": ")"}
 

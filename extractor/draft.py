@@ -35,7 +35,8 @@ _PLACEHOLDER = regex.compile(
     r"[\[<{](?:[\p{L} _'/-]{0,32}[ _])?(?i:answer|letter|number|choice|insert|placeholder|your|here)"
     r"(?:[ _][\p{L} _'/-]{0,32})?[\]>}]"
     r"|\$(?:ANSWER|LETTER)"
-    rf"|(?:(?i:(?:your )?(?:final )?answer (?:goes )?here|your (?:final )?answer)\.?|[.…_]{{1,32}}|[*?]{{2,32}}){END}"
+    rf"|(?i:(?:your )?(?:final )?answer (?:goes )?here|your (?:final )?answer)\.?{END}"
+    rf"|(?:[.…_]{{1,32}}|[*?]{{2,32}}){END}"
 )
 _KEEPS_FULL_STOP = regex.compile(r"(?r)(?:\b(?:\p{L}\.\p{L}|Jr|Sr|Inc|Ltd|Co|Corp|Bros|etc)|\.)\.")
 _FENCE = "```"

@@ -18,7 +18,10 @@ from extractor.patterns import (
 )
 
 # Words that belong to the delimiter after them: "So the final answer is".
-_LEAD_IN = r"(?:(?<![\p{L}\d])(?i:so|thus|hence|therefore|the|my|final|correct|short),?[ ]){0,4}"
+_LEAD_WORD = r"(?i:so|thus|hence|therefore|the|my|final|correct|short),?[ ]"
+_LEAD_IN = rf"(?:[#*]{{1,6}} ?)?(?:{_LEAD_WORD}){{0,4}}"
+# Within a line it begins with a capital. A pattern that began at every space would be five times slower.
+_LEAD_IN_START = r"(?:\n|(?=[#*STHMFC])(?<=[ ]))"
 _LINE_START = r"\n[ \t]{0,8}(?:#{1,6} ?)?\*{0,2}"
 _ASIDE = r"(?i:explanation|reasoning|rationale|justification|thought|observation)\*{0,2}:"
 
@@ -33,7 +36,7 @@ _SENTENCE_END = any_of(
         r"。",
         r"\n(?<![:,\[][ \r]{0,2}\n)",
         # A clause that explains the answer.
-        r",? (?:because|which is)[ ]|, (?:since|as|so|but|which|where|there)[ ]",
+        r" (?:because|which is) |, (?:because|since|as|so|but|which|where|there) ",
     ]
 )
 _BLANK_LINE = r"\n[ \t\r]{0,8}\n"
@@ -46,6 +49,7 @@ _JSON_ESCAPE = (
 class Grammar:
     """Each pattern names what it matched. `d0`, `d1`, ... are the delimiters; the other names are:
 
+    delimiter any one of them; `led_in` is one with the words or Markdown that lead up to it
     final     the text is over: an end token, or a white-space stop inside an answer
     run_on    another question or turn begins
     done      the answer is complete, and the text goes on
@@ -65,7 +69,7 @@ class Grammar:
         openers = {name: opener_pattern(d, len(parsed) == 1) for name, d in self.delimiters.items()}
         label = any_of(_label(text) for text in run_on)
         # Models that cannot write a newline run on within the line.
-        inline = r"|[ ]Question:" if "Question:" in run_on else ""
+        inline = r"|Q(?<=[ ]Q)uestion:" if "Question:" in run_on else ""
         next_question = f"{_LINE_START}{label}{inline}"
         final = END_TOKEN + "".join(
             "|" + regex.escape(stop).replace("\\\n", r"\r?\n") for stop in blank_stops
@@ -76,10 +80,7 @@ class Grammar:
         self.before_answer = named(**openers, **blocks, final=END_TOKEN)
         self.after_answer = named(**openers, **blocks, final=final, run_on=f"{TURN_TOKEN}|{next_question}")
         self.answer_start = named(
-            **{
-                name: rf"[#*]{{0,6}} ?{_LEAD_IN}{source}"
-                for name, source in self._interrupting(openers, True)
-            },
+            led_in=_LEAD_IN + any_of(openers.values()),
             think=THINK_OPEN,
             final=END_TOKEN,
             run_on=rf"{TURN_TOKEN}|(?:#{{1,6}} ?)?\*{{0,2}}{label}",
@@ -88,27 +89,27 @@ class Grammar:
         )
 
         self._always = {"final": final, "run_on": TURN_TOKEN, "filler": FILLER_TOKEN}
-        interrupting = {
-            name: rf"(?:(?<!\S)(?:#{{1,6}} ?|\*{{1,3}}))?{_LEAD_IN}{source}"
-            for name, source in self._interrupting(openers, pick == "last")
-        }
-        open_ended = {**interrupting, **self._always, "run_on": f"{TURN_TOKEN}|{next_question}"}
+        # A phrase or a box may stand inside an answer, unless it is taken as a correction.
+        inner = (Kind.PHRASE, Kind.BRACKET) if pick == "first" else ()
+        another = any_of(openers[name] for name, d in self.delimiters.items() if d.kind not in inner)
+        open_ended = self._always | {"run_on": f"{TURN_TOKEN}|{next_question}"}
         aside = f"{THINK_OPEN}|{THINK_CLOSE}|{_LINE_START}{_ASIDE}"
-        self.whole_end = named(**self._always | {"run_on": open_ended["run_on"]}, done=THINK_OPEN)
-        self.label_end = named(**open_ended, done=aside)
-        self.sentence_end = named(**open_ended, done=f"{aside}|{_SENTENCE_END}")
-        self.paragraph_end = named(**open_ended, done=f"{aside}|{_BLANK_LINE}")
+
+        def ending_at(done: str) -> Pattern:
+            return named(
+                delimiter=another, **open_ended, done=done, led_in=_LEAD_IN_START + _LEAD_IN + another
+            )
+
+        self.whole_end = named(**open_ended, done=THINK_OPEN)
+        self.label_end = ending_at(aside)
+        self.sentence_end = ending_at(f"{aside}|{_SENTENCE_END}")
+        self.paragraph_end = ending_at(f"{aside}|{_BLANK_LINE}")
         self.scalar_end = named(**self._always, close=r"[,}\r\n]")
         self.string_end = {
             quote: named(escape=_JSON_ESCAPE, close=quote, **self._always) for quote in ("'", '"')
         }
         self.nested_end = named(**self._always, escaped=r"\\.", quote='"', open=r"[\[{]", close=r"[\]}]")
         self.paired_end = {d: self._paired_end(d, openers[name]) for name, d in self.delimiters.items()}
-
-    def _interrupting(self, openers: dict[str, str], all_kinds: bool) -> list[tuple[str, str]]:
-        """A phrase or a box may stand inside an answer, unless it is taken as a correction."""
-        inner = () if all_kinds else (Kind.PHRASE, Kind.BRACKET)
-        return [(name, source) for name, source in openers.items() if self.delimiters[name].kind not in inner]
 
     def _paired_end(self, delimiter: Delimiter, opener: str) -> Pattern:
         if delimiter.kind is Kind.BRACKET:

@@ -56,4 +56,5 @@ def any_of(sources: Iterable[str]) -> str:
 
 def named(**sources: str) -> Pattern:
     """A choice whose match tells, by `lastgroup`, which source it was. Earlier sources win ties."""
-    return Pattern("|".join(f"(?P<{name}>{source})" for name, source in sources.items() if source) or NEVER)
+    # An empty group after each source, not one around it, lets a failing source be skipped at a glance.
+    return Pattern(any_of(f"(?:{source})(?P<{name}>)" for name, source in sources.items() if source))

@@ -40,7 +40,7 @@ def labels_of(prompt: str) -> list[str]:
 
 class Prompt:
     def __init__(self, text: str, grammar: Grammar) -> None:
-        self._text = text
+        self.text = text
         self._grammar = grammar
         # The delimiter that the prompt ends in, and the quotation mark of a JSON string that it opened.
         self.last_delimiter: Delimiter | None = None
@@ -54,15 +54,15 @@ class Prompt:
     @property
     def ends_in_reasoning(self) -> bool:
         # Only a tag that begins a line or ends the prompt: "reason inside <think> tags" opens nothing.
-        tag = _LAST_THINK_TAG.search(self._text, max(0, len(self._text) - _TAIL))
+        tag = _LAST_THINK_TAG.search(self.text, max(0, len(self.text) - _TAIL))
         if not tag or not tag[1]:
             return False
-        rest = self._text[tag.end() :]
-        return not rest.strip() or (rest[0] == "\n" and self._text[: tag.start()][-1:] in ("", "\n", ">"))
+        rest = self.text[tag.end() :]
+        return not rest.strip() or (rest[0] == "\n" and self.text[: tag.start()][-1:] in ("", "\n", ">"))
 
     def skip_echo(self, tape: Tape) -> Waiting[int]:
         """Where the echo ends, or 0. It is the whole prompt or, before a delimiter, its last lines."""
-        whole = self._text.strip(BLANKS)
+        whole = self.text.strip(BLANKS)
         if not whole:
             return 0
         position = yield from skip_noise(tape, 0)
@@ -70,7 +70,7 @@ class Prompt:
             return position + len(whole)
         starts = [0]
         if self.last_delimiter:
-            lines = _LAST_LINES.finditer(self._text, max(0, len(self._text) - _TAIL))
+            lines = _LAST_LINES.finditer(self.text, max(0, len(self.text) - _TAIL))
             starts += sorted(line.start() for line in islice(lines, 4) if line.start())
         for start in starts:
             if end := (yield from self._loose_echo_end(tape, position, start)):
@@ -80,7 +80,7 @@ class Prompt:
     def _loose_echo_end(self, tape: Tape, position: int, start: int) -> Waiting[int]:
         """Decoding changes white space and drops special tokens, so only the rest must agree."""
         end = 0
-        for piece in filter(None, (found[1] for found in _PIECE.finditer(self._text, start))):
+        for piece in filter(None, (found[1] for found in _PIECE.finditer(self.text, start))):
             position = yield from skip_noise(tape, position)
             if not (yield from tape.expect(piece, position)):
                 return 0
@@ -89,8 +89,6 @@ class Prompt:
 
     def is_copied(self, tape: Tape, hit: Hit) -> Waiting[bool]:
         """Whether this delimiter, with the text on both sides of it, was copied from inside the prompt."""
-        if not self._text:
-            return False
         after = self._passage_delimiters.get(_visible(tape.before(hit.start))[-_CONTEXT:])
         if not after:
             return False
@@ -100,10 +98,10 @@ class Prompt:
     def _passage_delimiters(self) -> dict[str, str]:
         """What follows each delimiter in the prompt, by what precedes it."""
         contexts: dict[str, str] = {}
-        for found in self._grammar.openers.compiled.finditer(self._text):
+        for found in self._grammar.openers.compiled.finditer(self.text):
             start, end = found.span()
-            before = _visible(self._text[max(0, start - 4 * _CONTEXT) : start])[-_CONTEXT:]
-            following = self._text[end : end + 4 * _CONTEXT].lstrip()
+            before = _visible(self.text[max(0, start - 4 * _CONTEXT) : start])[-_CONTEXT:]
+            following = self.text[end : end + 4 * _CONTEXT].lstrip()
             after = _visible(_CONTEXT_END.split(following, 1)[0])[:_CONTEXT]
             # The same words before different answers are the format of worked examples, not a passage.
             if before:

@@ -37,12 +37,16 @@ class Setting:
         run_on = _run_on_labels(tuple(labels), tuple(contract.delimiters))
         self._key = blank_stops, run_on, contract.pick
         self.grammar = grammar_for(tuple(contract.delimiters), *self._key)
-        self._prompt_text = prompt
         self.prompt = Prompt(prompt, self.grammar)
 
     def lenient_scanner(self, tape: Tape) -> Scanner:
         grammar = grammar_for((*self.contract.delimiters, *COMMON_DELIMITERS), *self._key)
-        return Scanner(tape, self.contract, grammar, Prompt(self._prompt_text, grammar), lenient=True)
+        return Scanner(tape, self.contract, grammar, Prompt(self.prompt.text, grammar), lenient=True)
+
+
+@lru_cache(maxsize=128)
+def setting_without_prompt(contract: Contract) -> Setting:
+    return Setting(contract, "")
 
 
 class Reader:
@@ -51,7 +55,7 @@ class Reader:
         self.delimited = False  # the result rests on what the contract asks for; known after `finish`
         self._setting = setting
         self._scanner = Scanner(self.tape, setting.contract, setting.grammar, setting.prompt)
-        self._steps = self._read()
+        self._steps = _read(self.tape, setting, self._scanner)
         self._over = False  # the scan has ended
         self._released = 0
 
@@ -102,11 +106,6 @@ class Reader:
         answer, ended = _now(scanner.body.read_undelimited(scanner.prose_start))
         return _result(answer, "truncated" if cut_off and not ended else "ok", "whole_text")
 
-    def _read(self) -> Waiting[None]:
-        start = yield from self._setting.prompt.skip_echo(self.tape)
-        self.tape.obey_stops(self._setting.stops, start)
-        yield from self._scanner.scan((yield from skip_noise(self.tape, start)))
-
     def _other_delimiter(self, cut_off: bool) -> Extraction | None:
         scanner = self._setting.lenient_scanner(self.tape)
         _now(scanner.scan(self._scanner.prose_start))
@@ -123,6 +122,12 @@ class Reader:
         self.tape.cut(start + last)
         answer, _ = _now(scanner.body.read_undelimited(start + first))
         return _result(answer, "truncated" if cut_off else "fallback", method, is_guess=True)
+
+
+def _read(tape: Tape, setting: Setting, scanner: Scanner) -> Waiting[None]:
+    start = (yield from setting.prompt.skip_echo(tape)) if setting.prompt.text else 0
+    tape.obey_stops(setting.stops, start)
+    yield from scanner.scan((yield from skip_noise(tape, start)))
 
 
 def _now(steps: Waiting[T]) -> T:

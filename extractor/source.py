@@ -4,7 +4,7 @@ import codecs
 import operator
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from extractor.result import RAGExtractorError
 from extractor.tape import Tape
@@ -21,7 +21,7 @@ class Source:
     def __init__(self, tape: Tape, vocabulary: Vocabulary | None, stop_token_ids: Sequence[int] = ()) -> None:
         self._tape = tape
         self._vocabulary = vocabulary
-        self._stop_token_ids = stop_token_ids
+        self._stop_token_ids = frozenset(stop_token_ids)
         self._decoder: codecs.BufferedIncrementalDecoder | None = None
         # For each token: the characters that were complete before it, and those that it reaches into.
         self._starts: list[int] = []
@@ -74,8 +74,13 @@ class Source:
             self._ends.append(self._tape.size + incomplete)
 
 
+def as_list(value: Any) -> Any:
+    """An array's or a tensor's contents. Anything else is left as it is."""
+    return value.tolist() if hasattr(value, "dtype") else value
+
+
 def _token_ids(chunk: object) -> list[int]:
-    values = chunk.tolist() if hasattr(chunk, "tolist") else chunk  # an array or a tensor
+    values = as_list(chunk)
     try:
         return [operator.index(value) for value in (values if isinstance(values, list | tuple) else [values])]
     except TypeError:

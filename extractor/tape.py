@@ -119,7 +119,7 @@ class Tape:
             yield
         offset = self._offset
         found = pattern.compiled.match(self._window, position - offset)
-        return found and Hit(found.lastgroup or "", position, found.end() + offset)
+        return Hit(found.lastgroup or "", position, found.end() + offset) if found else None
 
     def search(
         self, pattern: Pattern, position: int, passed: Callable[[str], None] | None = None

@@ -1,0 +1,61 @@
+"""What the text around a delimiter says: whether it is meant as one, and how its answer is to be read."""
+
+from typing import NamedTuple
+
+import regex
+
+from extractor.delimiters import Delimiter, Kind
+from extractor.patterns import Pattern
+from extractor.prompt import Prompt
+from extractor.tape import Hit, Tape, Waiting
+
+_COLON = Pattern(r"[*_]{0,3}[ ]?(?:[:：]|\.\.\.(?= )|…(?= )|[-–—](?= \D))")
+_CLOSING_MARKUP = Pattern(r"[ ]?(?:\*{1,3}|_{1,3}|`)")
+_STRAY_MARKUP = Pattern(r"(?:\*\*|__)(?=\s)")
+
+# These look at the text before a delimiter, from its end.
+_OPEN_MARKUP = regex.compile(r"""(?r)(?<!\S)(\*{1,3}|_{1,3}|`|["'“])(?:\p{L}+,? ){0,5}""")
+_IN_QUOTATION = regex.compile(r"""(?r)[\p{L},] ["'“`](?:\p{L}+,? ){0,3}""")
+_SOME_OTHER_ANSWER = regex.compile(r"(?r)\b(?i:this|that|an|each|whose|if the|whether the) ")
+_IN_SENTENCE = regex.compile(r"(?r)\b(?i:the) (?:\p{Ll}+ )?")
+
+
+class Opening(NamedTuple):
+    """What is known of an answer before its first character."""
+
+    delimiter: Delimiter
+    sentence: bool = False  # the delimiter is part of a sentence, whose end is the answer's
+    block: bool = False  # that sentence broke off with a colon, so the answer is the next paragraph
+    closer: str = ""  # Markdown or a quotation mark that was opened before the delimiter
+    quote: str = ""  # the quotation mark of a JSON string that the prompt opened
+
+
+def is_meant(tape: Tape, prompt: Prompt, delimiter: Delimiter, hit: Hit, lenient: bool) -> Waiting[bool]:
+    """False for a delimiter that is copied from a passage or, unless `lenient`, only spoken of."""
+    if delimiter.is_open_ended and not lenient:
+        before = tape.before(hit.start)
+        if _IN_QUOTATION.match(before):
+            return False
+        bare_phrase = delimiter.kind is Kind.PHRASE and delimiter.opener.lower().startswith("answer")
+        if bare_phrase and _SOME_OTHER_ANSWER.match(before):
+            return False
+    return not (prompt.text and (yield from prompt.is_copied(tape, hit)))
+
+
+def read_opening(tape: Tape, delimiter: Delimiter, hit: Hit) -> Waiting[tuple[Opening, int]]:
+    """How the answer after this delimiter is to be read, and from where."""
+    if not delimiter.is_open_ended:
+        return Opening(delimiter), hit.end
+    before = tape.before(hit.start)
+    colon = (yield from tape.match(_COLON, hit.end)) if delimiter.opener[-1].isalpha() else None
+    position = colon.end if colon else hit.end
+    written = tape.text(hit.start, position)
+    # "So the final answer: Paris." is a sentence too.
+    sentence = delimiter.kind is Kind.PHRASE or bool(written.islower() and _IN_SENTENCE.match(before))
+    block = sentence and (colon is not None or delimiter.kind is Kind.LABEL)
+    markup = _OPEN_MARKUP.match(before)
+    closer = markup[1].replace("“", "”") if markup and markup[1] not in written else ""
+    closing = yield from tape.match(_CLOSING_MARKUP if closer else _STRAY_MARKUP, position)
+    if closing and (not closer or tape.text(closing.start, closing.end).lstrip() == closer):
+        position, closer = closing.end, ""
+    return Opening(delimiter, sentence, block, closer), position
