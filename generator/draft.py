@@ -20,6 +20,11 @@ class Candidate(NamedTuple):
     score: float
     token_count: int
 
+    @property
+    def plain_text(self) -> str:
+        """As Transformers decodes it, with unknown tokens skipped."""
+        return self.text.replace(UNKNOWN, "").lstrip()
+
 
 @dataclass(frozen=True, slots=True)
 class Draft:
@@ -83,7 +88,7 @@ def decide(draft: Draft) -> Decision:
     if not eligible:
         return Decision(_answer(draft, chosen, "no_answer", "low_score"), index, False)
     answer = _spelt(_answer(draft, chosen, found.status, found.method), found.answer, draft)
-    return Decision(answer, index, found.method != "first_paragraph")
+    return Decision(answer, index, not found.is_guess)
 
 
 def settled_text(draft: Draft, generated: str) -> str:
@@ -127,7 +132,7 @@ def _answer(draft: Draft, chosen: Candidate, status: str, method: str) -> Answer
         text_output="",
         status=status,
         method=_method(draft, method),
-        raw_output=chosen.text,
+        raw_output=chosen.plain_text,
         finish_reason=chosen.finish_reason,
         score=chosen.score,
         source=NO_SOURCE,

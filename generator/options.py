@@ -62,9 +62,7 @@ def resolve_options(request: Request, contract: BundleContract, vocab_size: int)
         top_p=top_p,
         seed=request.seed,
         stop_words=tuple(dict.fromkeys((*contract.extraction.stop, *request.stop_words))),
-        stop_token_ids=frozenset(
-            (*getattr(contract.extraction, "stop_token_ids", ()), *request.stop_token_ids)
-        ),
+        stop_token_ids=frozenset((*contract.extraction.stop_token_ids, *request.stop_token_ids)),
         return_logits=request.return_logits,
     )
 

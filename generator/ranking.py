@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import chain, pairwise
 
 from generator.spelling import Excerpt
 
@@ -12,6 +13,17 @@ _BREAKS = [re.compile(p) for p in (r"\n\s*\n", r"(?<=[^\W_]{2}[.!?])\s|[.!?][\"'
 _TERM = re.compile(r"[^\W_]+")
 _STEM_LETTERS = 6
 _K1, _B = 1.2, 0.75  # BM25's usual constants
+_PAIR_WEIGHT = 0.5
+_LINK_WEIGHT = 0.6
+_LEAST_SHARE = 0.5  # of the best score, below which a passage is left out
+# A passage's title, or the few words before its first verb, comma or bracket.
+_SUBJECT = re.compile(r"(?:\S+ ){0,7}?\S+?(?=[,:\n]| \(| (?:is|was|are|were) )")
+_FUNCTION_WORDS = frozenset(
+    """a an the of in on at to for by with from and or is are was were be been what which who whom whose when
+    where why how did does do that this as it its has have had""".split()  # noqa: SIM905
+)
+
+_Term = str | tuple[str, str]  # a stem, or two that stand together
 
 
 def windows(passage: Excerpt, size: int = _WINDOW_CHARACTERS) -> Iterator[Excerpt]:
@@ -32,30 +44,66 @@ def windows(passage: Excerpt, size: int = _WINDOW_CHARACTERS) -> Iterator[Excerp
         start = end
 
 
-def _terms(text: str) -> list[str]:
-    return [word[:_STEM_LETTERS] for word in _TERM.findall(text.lower())]
-
-
-def relevance(question: str, texts: Sequence[str]) -> list[float]:
-    """BM25, with the texts themselves as the collection."""
-    wanted = dict.fromkeys(_terms(question))
-    lengths, counts = [], []
-    for terms in map(_terms, texts):
-        lengths.append(len(terms))
-        counts.append(Counter(term for term in terms if term in wanted))
-    spread = Counter(term for count in counts for term in count)
-    rarity = {term: math.log(1 + (len(texts) - n + 0.5) / (n + 0.5)) for term, n in spread.items()}
-    usual = max(sum(lengths) / len(texts), 1)
-    return [
-        sum(
-            rarity[term] * n * (_K1 + 1) / (n + _K1 * (1 - _B + _B * length / usual))
-            for term, n in count.items()
-        )
-        for length, count in zip(lengths, counts, strict=True)
-    ]
-
-
 def ranked(question: str, candidates: Sequence[Excerpt]) -> list[Excerpt]:
-    """The windows worth reading, best first."""
-    scores = relevance(question, [window.text for window in candidates])
-    return [candidates[at] for at in sorted(range(len(candidates)), key=lambda at: -scores[at])]
+    """The windows worth reading, best first. Ties keep the caller's order."""
+    asked = _terms(question)
+    collection = _Collection([window.text for window in candidates], asked)
+    scores = collection.bm25()
+    first = max(range(len(scores)), key=scores.__getitem__)
+    best = scores[first]
+    # A question often needs a second passage that it shares few words with, but whose subject the best
+    # window or the question names: "Where was the author of X born?"
+    named = {*asked, *_terms(candidates[first].text)}
+    for at, window in enumerate(candidates):
+        if at == 0 or candidates[at - 1].passage != window.passage:
+            link = collection.share(_subject(window.text), named)
+            scores[at] = min(scores[at] + _LINK_WEIGHT * best * link**2, best)
+    # Passages that only fill the room distract a small model, and cost time.
+    useful = {w.passage for w, score in zip(candidates, scores, strict=True) if score >= _LEAST_SHARE * best}
+    order = sorted(range(len(scores)), key=lambda at: (at != first, -scores[at]))
+    return [candidates[at] for at in order if candidates[at].passage in useful]
+
+
+def _terms(text: str) -> list[str]:
+    return [word[:_STEM_LETTERS] for word in _TERM.findall(text.lower()) if word not in _FUNCTION_WORDS]
+
+
+def _subject(text: str) -> list[str]:
+    opening = _SUBJECT.match(text, 0, 200)
+    return _terms(opening.group()) if opening else []
+
+
+class _Collection:
+    """Term statistics over the texts at hand, since the caller's corpus is not."""
+
+    def __init__(self, texts: Sequence[str], asked: list[str]) -> None:
+        wanted = {*asked, *pairwise(asked)}
+        self._lengths: list[int] = []
+        self._counts: list[Counter[_Term]] = []  # of wanted terms only
+        self._spread: Counter[_Term] = Counter()  # the number of texts that hold each term
+        for terms in map(_terms, texts):
+            count: Counter[_Term] = Counter(filter(wanted.__contains__, chain(terms, pairwise(terms))))
+            self._lengths.append(len(terms))
+            self._counts.append(count)
+            self._spread.update({*terms, *count})
+
+    def bm25(self) -> list[float]:
+        usual = max(sum(self._lengths) / len(self._lengths), 1)
+        return [
+            sum(
+                self._rarity(term) * n / (n + _K1 * (1 - _B + _B * length / usual))
+                for term, n in count.items()
+            )
+            for length, count in zip(self._lengths, self._counts, strict=True)
+        ]
+
+    def share(self, terms: list[str], named: set[str]) -> float:
+        """How much of `terms` is in `named`, weighed by rarity."""
+        return (
+            sum(self._rarity(t) for t in terms if t in named) / sum(map(self._rarity, terms)) if terms else 0
+        )
+
+    def _rarity(self, term: _Term) -> float:
+        holders = self._spread[term]
+        weight = _PAIR_WEIGHT if isinstance(term, tuple) else 1
+        return weight * math.log(1 + (len(self._lengths) - holders + 0.5) / (holders + 0.5))

@@ -30,6 +30,7 @@ class Excerpt:
 class Speller:
     def __init__(self, excerpts: Sequence[Excerpt], readings: Mapping[str, str]) -> None:
         """`excerpts` come in order of preference. `readings` is from `Tokenizer.readings`."""
+        self._readings = readings
         self._sources = [_Source(excerpt, readings) for excerpt in excerpts]
 
     def quote(self, answer: str) -> Excerpt | None:
@@ -41,11 +42,19 @@ class Speller:
             # Nothing but unknown tokens: certain only where the passages have just one unreadable stretch.
             runs = [run for source in self._sources for run in source.unreadable_runs()]
             return runs[0] if len({run.text for run in runs}) == 1 else None
-        for source in self._sources:
-            if source.excerpt.passage != NOT_A_PASSAGE or UNKNOWN in answer:
-                for found in source.respellings(answer):
-                    return found
-        return None
+        respellings = (
+            found
+            for source in self._sources
+            if source.excerpt.passage != NOT_A_PASSAGE or UNKNOWN in answer
+            for found in source.respellings(answer)
+        )
+        return min(respellings, key=lambda found: self._distance(answer, found.text), default=None)
+
+    def _distance(self, answer: str, spelling: str) -> tuple[bool, bool]:
+        """Prefers a place with unknown tokens where the answer has them, and then one with its case."""
+        read = "".join(self._readings.get(cluster, cluster) for cluster in CLUSTER.findall(spelling))
+        ours, theirs = (regex.sub(f"{UNKNOWN}+", UNKNOWN, "".join(text.split())) for text in (answer, read))
+        return ours.casefold() != theirs.casefold(), ours != theirs
 
     def settled(self, beginning: str) -> str:
         """The part of `beginning` that no respelling changes, however the answer goes on."""

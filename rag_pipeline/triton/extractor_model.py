@@ -13,11 +13,7 @@ from generator.request import Answer
 from rag_pipeline.triton import backend
 from rag_pipeline.triton.metrics import ExtractionMetrics
 from rag_pipeline.triton.outputs import answer_tensors, text_column
-
-try:
-    from rag_pipeline.triton.standalone_extraction import StandaloneExtraction
-except ImportError:
-    StandaloneExtraction = lambda *a: None
+from rag_pipeline.triton.standalone_extraction import StandaloneExtraction
 
 _UNFINISHED = Answer("", "", "", "", "", 0.0, NO_SOURCE, False, 0, 0, "", "")
 

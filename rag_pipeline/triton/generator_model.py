@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from generator.engines.interface import Engine
-from generator.errors import BadInputError, BundleError, PipelineError, UnavailableError
+from generator.errors import BadInputError, BundleError, EngineError, PipelineError, UnavailableError
 from generator.golden import check_golden_logits
 from generator.job import Job
 from generator.options import check_logit_steps
@@ -85,7 +85,9 @@ class GeneratorModel:
         try:
             verdict = check_golden_logits(self._bundle, engine, self._settings.require_same_bits)
         except BundleError as error:
-            self._refusal = error
+            # Plans that could not be called may only be loading still, so the next request tries again.
+            if not isinstance(error.__context__, EngineError):
+                self._refusal = error
             raise
         if verdict.warning:
             logs.log_event("warning", "golden_logits", message=verdict.warning)

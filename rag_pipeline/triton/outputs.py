@@ -45,7 +45,7 @@ def generator_tensors(
     if "draft" in wanted:
         tensors["draft"] = text_column(job.draft.to_json() for job in jobs)
     if "text_output" in wanted:
-        candidates = [[candidate.text.encode() for candidate in job.draft.candidates] for job in jobs]
+        candidates = [[candidate.plain_text.encode() for candidate in job.draft.candidates] for job in jobs]
         tensors["text_output"] = _padded(candidates, b"", np.object_)
     if "logits_digest" in wanted:
         tensors["logits_digest"] = text_column(job.draft.logits_digest for job in jobs)

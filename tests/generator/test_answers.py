@@ -41,6 +41,7 @@ def answer(*scripts, **options):
         ("About 40\u00a0km long.", "40 km", "40\u00a0km"),
         ("The Danube flows east.", "the Danube", "The Danube"),
         ("The sign reads 出口 in red.", "出口", "出口"),
+        ("Unlike other T cells, γδ T cells are rare.", "γδ T cells", "γδ T cells"),
         ("Nothing north of it; no way.", "no", "no"),
     ],
 )
@@ -171,8 +172,9 @@ def test_a_stream_never_takes_text_back(words, others, start, quotes, stops):
     written = "".join((words if quotes else others + words)[start:])
     job = run(written, context=context, stop_words=stops, contract="[fallback]\nbeam_width = 1")
     final, sent = job.decided.answer, ""
-    for length in range(len(final.raw_output) + 1):
-        now = settled_text(job.draft, final.raw_output[:length])
+    generated = job.draft.candidates[0].text
+    for length in range(len(generated) + 1):
+        now = settled_text(job.draft, generated[:length])
         assert now.startswith(sent)
         sent = now
     assert final.text_output.startswith(sent)

@@ -50,6 +50,14 @@ def test_the_relevant_part_is_read_wherever_it_stands(place, as_one):
     assert prompt.truncated
 
 
+def test_a_passage_on_what_the_best_one_names_is_read_too():
+    second_hop = "Amina Said (born 1950) is an engineer from Mombasa."
+    prompt = build(
+        "In which city was the repairer of the Zanzibar lighthouse raised?", [*FILLER, second_hop, FACT]
+    )
+    assert [excerpt.text for excerpt in prompt.excerpts[:-1]] == [FACT, second_hop]
+
+
 def test_a_prompt_is_cut_only_past_the_limit():
     size = len(build(QUESTION, FILLER[:4]).ids)
     assert not build(QUESTION, FILLER[:4], f"[limits]\nmax_input_tokens = {size}").truncated
