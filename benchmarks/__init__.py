@@ -1,0 +1,1 @@
+"""Measurements, each against a peer or a baseline in the same run. docs/performance.md has the results."""

@@ -1,0 +1,16 @@
+"""An INT8 bundle gives the same logits on CPUs of other generations."""
+
+import pytest
+
+from benchmarks.across_cpus import emulated, fingerprints
+from tests.support.needs import program
+
+
+@pytest.mark.acceptance
+@pytest.mark.parametrize(("cpu", "isa"), [("Nehalem", "sse4"), ("Haswell", "avx2")])
+def test_int8_logits_are_the_same_under_emulation(repository, cpu, isa):
+    native, other = fingerprints(repository), emulated(program("qemu-x86_64"), cpu, repository)
+    differing = [name for name in native if native[name] != other[name]]
+    print(f"\nOn an emulated {cpu} these differ: {differing}")
+    assert other["runs_on"] == f"kernels ({isa})"
+    assert [name for name in differing if name.endswith("logits_digest")] == []
