@@ -21,7 +21,7 @@ _WRAPPERS = [
     r"\\\[((?:[^\\]|\\[^\]])++)\\\]",
     rf"\\(?:boxed|text|textbf|mathrm|mathbf)\{{({_BRACED})\}}",
 ]
-_WRAPPED = regex.compile(f"(?s)(?|{'|'.join(_WRAPPERS)})")
+_WRAPPED = regex.compile(rf"(?s)(?|{'|'.join(_WRAPPERS)})\.?")
 # In a sentence, also quotation marks, and words around a value: "that x is 5", "x = 5", "5 (in all cases)".
 _VALUE = r"(-?\$?\d[\d,./]*+%?|(?i:true|false))"
 _SENTENCE_WRAPPERS = [

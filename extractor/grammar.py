@@ -53,6 +53,7 @@ class Grammar:
     final     the text is over: an end token, or a white-space stop inside an answer
     run_on    another question or turn begins
     done      the answer is complete, and the text goes on
+    aside     the same, where an explanation follows under a label of its own
     think     a reasoning block opens; `thought` is its closer
     filler    a token that is no part of the answer
     """
@@ -84,7 +85,7 @@ class Grammar:
             think=THINK_OPEN,
             final=END_TOKEN,
             run_on=rf"{TURN_TOKEN}|(?:#{{1,6}} ?)?\*{{0,2}}{label}",
-            done=rf"\*{{0,2}}{_ASIDE}",
+            aside=rf"\*{{0,2}}{_ASIDE}",
             filler=f"{FILLER_TOKEN}|{THINK_CLOSE}",
         )
 
@@ -93,17 +94,18 @@ class Grammar:
         inner = (Kind.PHRASE, Kind.BRACKET) if pick == "first" else ()
         another = any_of(openers[name] for name, d in self.delimiters.items() if d.kind not in inner)
         open_ended = self._always | {"run_on": f"{TURN_TOKEN}|{next_question}"}
-        aside = f"{THINK_OPEN}|{THINK_CLOSE}|{_LINE_START}{_ASIDE}"
+        think = f"{THINK_OPEN}|{THINK_CLOSE}"
 
         def ending_at(done: str) -> Pattern:
+            led_in = _LEAD_IN_START + _LEAD_IN + another
             return named(
-                delimiter=another, **open_ended, done=done, led_in=_LEAD_IN_START + _LEAD_IN + another
+                delimiter=another, **open_ended, aside=_LINE_START + _ASIDE, done=done, led_in=led_in
             )
 
         self.whole_end = named(**open_ended, done=THINK_OPEN)
-        self.label_end = ending_at(aside)
-        self.sentence_end = ending_at(f"{aside}|{_SENTENCE_END}")
-        self.paragraph_end = ending_at(f"{aside}|{_BLANK_LINE}")
+        self.label_end = ending_at(think)
+        self.sentence_end = ending_at(f"{think}|{_SENTENCE_END}")
+        self.paragraph_end = ending_at(f"{think}|{_BLANK_LINE}")
         self.scalar_end = named(**self._always, close=r"[,}\r\n]")
         self.string_end = {
             quote: named(escape=_JSON_ESCAPE, close=quote, **self._always) for quote in ("'", '"')

@@ -20,6 +20,7 @@ _PREFILL = regex.compile(rf"""(?:{BLANK}|[*_:]|{SPECIAL_TOKEN})*(["']?)""")
 
 _TAIL = 2048  # how much of a prompt's end is searched for its last lines
 _CONTEXT = 12  # visible characters on each side of a delimiter that show it to be copied
+_MID_SENTENCE = regex.compile(r"(?r) \p{Ll}+[,:]? \p{Lu}")
 _CONTEXT_END = regex.compile(r"""[\n."”]""")
 
 
@@ -88,25 +89,35 @@ class Prompt:
         return end
 
     def is_copied(self, tape: Tape, hit: Hit) -> Waiting[bool]:
-        """Whether this delimiter, with the text on both sides of it, was copied from inside the prompt."""
-        after = self._passage_delimiters.get(_visible(tape.before(hit.start))[-_CONTEXT:])
-        if not after:
+        """Whether this delimiter, and the text around it, were copied from inside the prompt."""
+        contexts, long_answers = self._inner_delimiters
+        before = tape.before(hit.start)
+        after = contexts.get(_visible(before)[-_CONTEXT:])
+        # "It says Answer: ..." gives a label in mid-sentence, so there the words after it are enough.
+        reported = long_answers and _MID_SENTENCE.match(before + tape.text(hit.start, hit.start + 1))
+        if not after and not reported:
             return False
-        return _visible((yield from tape.peek(hit.end, 4 * _CONTEXT))).startswith(after)
+        following = yield from tape.peek(hit.end, 4 * _CONTEXT)
+        return bool(after and _visible(following).startswith(after)) or (
+            bool(reported) and _first_words(following) in long_answers
+        )
 
     @cached_property
-    def _passage_delimiters(self) -> dict[str, str]:
-        """What follows each delimiter in the prompt, by what precedes it."""
+    def _inner_delimiters(self) -> tuple[dict[str, str], set[str]]:
+        """What follows each delimiter in the prompt, by what precedes it; and the longer of those."""
         contexts: dict[str, str] = {}
         for found in self._grammar.openers.compiled.finditer(self.text):
             start, end = found.span()
             before = _visible(self.text[max(0, start - 4 * _CONTEXT) : start])[-_CONTEXT:]
-            following = self.text[end : end + 4 * _CONTEXT].lstrip()
-            after = _visible(_CONTEXT_END.split(following, 1)[0])[:_CONTEXT]
+            after = _first_words(self.text[end : end + 4 * _CONTEXT])
             # The same words before different answers are the format of worked examples, not a passage.
             if before:
                 contexts[before] = after if contexts.get(before, after) == after else ""
-        return contexts
+        return contexts, {after for after in contexts.values() if len(after) > _CONTEXT // 2}
+
+
+def _first_words(text: str) -> str:
+    return _visible(_CONTEXT_END.split(text.lstrip(), 1)[0])[:_CONTEXT]
 
 
 def _visible(text: str) -> str:

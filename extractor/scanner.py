@@ -43,7 +43,7 @@ class Scanner:
         self._grammar = grammar
         self._prompt = prompt
         self._lenient = lenient
-        self._found_in_pair = False
+        self._found_is_marked_off = False
 
     def scan(self, position: int) -> Waiting[None]:
         tape, grammar = self._tape, self._grammar
@@ -90,7 +90,7 @@ class Scanner:
         return self.prose_start
 
     def _counts(self, delimiter: Delimiter, hit: Hit) -> Waiting[bool]:
-        if delimiter.kind is Kind.PHRASE and self.found and self._found_in_pair:
+        if delimiter.kind is Kind.PHRASE and self.found and self._found_is_marked_off:
             return False  # prose about an answer does not overrule the marked answer
         return (yield from self._is_meant(delimiter, hit))
 
@@ -142,4 +142,6 @@ class Scanner:
         excused = (not ending and self._tape.stopped) or delimiter.closer in self._contract.stop
         cut_off = delimiter.must_close and kind != "close" and not excused
         self.found = Found(answer, method, closed, cut_off)
-        self._found_in_pair = kind == "close" and delimiter.kind is not Kind.BRACKET
+        self._found_is_marked_off = kind == "aside" or (
+            kind == "close" and delimiter.kind is not Kind.BRACKET
+        )

@@ -14,7 +14,7 @@ _ANY_SPLIT = r"\s?\S+|\s+"
 
 
 def open_tokenizer(parameters: Mapping[str, str], model_folder: Path) -> object | None:
-    """`tokenizer` is tiktoken:NAME, or a tokenizer.json, its folder or a .tiktoken file, from `model_folder`."""
+    """`tokenizer` is tiktoken:NAME, or the path of a tokenizer.json, its folder or a .tiktoken file."""
     name = parameters.get("tokenizer", "")
     if not name:
         return None

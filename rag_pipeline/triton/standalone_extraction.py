@@ -16,9 +16,10 @@ from rag_pipeline.triton.named_tokenizer import open_tokenizer
 
 Tensors = Mapping[str, NDArray[Any]]
 
-MAX_ROW_BYTES = 16 << 20  # the candidates and the prompt
-MAX_REQUEST_BYTES = 32 << 20
-MAX_REQUEST_TOKENS = 1 << 21
+# One thread serves all requests, so these keep the most hostile one well under a minute.
+MAX_ROW_BYTES = 4 << 20  # the candidates and the prompt
+MAX_REQUEST_BYTES = 8 << 20
+MAX_REQUEST_TOKENS = 1 << 19
 MAX_CANDIDATES = 64
 MAX_STOPS = 1000
 MAX_STOP_BYTES = 256
@@ -126,8 +127,8 @@ class StandaloneExtraction:
     def _refuse_unwritable(self, delimiters: Any, stops: Any) -> None:
         if lost := extractor.unwritable(extractor.Contract(delimiters, stops), self._tokenizer):
             raise BadInputError(
-                f"The parameter contract names {', '.join(map(repr, lost))}, which the tokenizer cannot write, "
-                "so its model never will. Choose delimiters and stops that it can."
+                f"The parameter contract names {', '.join(map(repr, lost))}, which the tokenizer cannot "
+                "write, so its model never will. Choose delimiters and stops that it can."
             )
 
 
