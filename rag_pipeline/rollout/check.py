@@ -9,6 +9,7 @@ from typing import Literal
 from build_engines.inputs.questions import Question
 from rag_pipeline.rollout import matrix
 from rag_pipeline.rollout.description import Description
+from rag_pipeline.rollout.divergence import Token, first_fork
 from rag_pipeline.rollout.matrix import DEFAULTS, Case
 from rag_pipeline.rollout.running import Progress, Replies, SlotFailures, ask_all, no_progress
 from rag_pipeline.rollout.slot import Slot, SlotError
@@ -96,13 +97,19 @@ def _tokenizer(slot: Slot, described: Description) -> Finding:
     if golden.product_version == described.runtime.product_version:  # another may choose passages better
         prompts = zip(described.golden_questions(), golden.answers, strict=True)
         expected += [(question, answer.input_ids[:-1]) for question, answer in prompts]
-    compared = 0
+    compared, room = 0, described.limit("max_input_tokens") - 1  # less the end token
     for question, recorded in expected:
         # A text that the contract declines as unreadable never reaches the model, and has no ids.
-        if ids := [token.id for token in slot.trace(question, {"max_tokens": 1}).prompt]:
+        if read := slot.trace(question, {"max_tokens": 1}).prompt:
             compared += 1
-            if ids[:-1] != recorded[: described.limit("max_input_tokens") - 1]:  # less the end token
-                return Finding("tokenizer", "failed", f"{question.id} gave {ids[:-1]}, not {recorded}.")
+            wanted = [Token(token_id, None) for token_id in recorded[:room]]
+            if fork := first_fork(read[:-1], wanted):
+                return Finding(
+                    "tokenizer",
+                    "failed",
+                    f"Token {fork.position} of {question.id} is {fork.blue or 'missing'}, "
+                    f"but the bundle records {fork.green or 'none'}.",
+                )
     if not compared:
         return Finding("tokenizer", "unknown", "The server gave no ids for any recorded text.")
     return Finding("tokenizer", "ok", f"{compared} texts gave the recorded ids.")

@@ -75,7 +75,7 @@ def _choice(token: Token | None, lead: float | None) -> str:
 
 
 def find_divergence(question_id: str | int, mode: str, blue: Trace, green: Trace) -> Divergence:
-    swap = _fork(blue.output, green.output)
+    swap = first_fork(blue.output, green.output)
     # After a swap the two read different tokens, so their logits no longer answer the same question.
     steps = min(len(blue.output), len(green.output), swap.position if swap else len(blue.output))
     vocab = min(blue.logits.shape[1], green.logits.shape[1])
@@ -88,11 +88,11 @@ def find_divergence(question_id: str | int, mode: str, blue: Trace, green: Trace
         swap = Fork(swap.position, swap.blue, swap.green, blue_lead, green_lead)
     first = int(differing[0]) + 1 if differing.size else None
     return Divergence(
-        question_id, mode, first, max(gaps, default=0.0), gaps, swap, _fork(blue.prompt, green.prompt)
+        question_id, mode, first, max(gaps, default=0.0), gaps, swap, first_fork(blue.prompt, green.prompt)
     )
 
 
-def _fork(blue: list[Token], green: list[Token]) -> Fork | None:
+def first_fork(blue: list[Token], green: list[Token]) -> Fork | None:
     for index in range(max(len(blue), len(green))):
         ours, theirs = (tokens[index] if index < len(tokens) else None for tokens in (blue, green))
         if ours is None or theirs is None or ours.id != theirs.id:

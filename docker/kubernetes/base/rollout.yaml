@@ -73,7 +73,7 @@ spec:
           readinessProbe:
             exec: &quick-check
               command: [rag-pipeline, check, --quick, --timeout, "8", "http://127.0.0.1:8000"]
-            periodSeconds: 15
+            periodSeconds: 20
             timeoutSeconds: 15
             failureThreshold: 2
           livenessProbe:

@@ -1,0 +1,204 @@
+"""Each kind of drift, between two real servers, is caught and given its own name and no other."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import sysconfig
+import time
+import venv
+from importlib import metadata
+
+import httpx
+import pytest
+
+from rag_pipeline.launcher import Server
+from tests.support.commands import COMMAND, serving
+from tests.support.needs import data_rows
+from tests.support.rollouts import (
+    SMALL,
+    gateway,
+    report_of,
+    run,
+    write_questions,
+)
+
+long = pytest.mark.acceptance
+
+
+def split_the_delimiter(model):
+    tokenizer = json.loads((model / "tokenizer.json").read_bytes())
+    next(entry for entry in tokenizer["model"]["vocab"] if entry[0] == "▁Answer")[1] = -1000.0
+    (model / "tokenizer.json").write_text(json.dumps(tokenizer), encoding="utf-8")
+
+
+def differences(report):
+    return {fact["name"]: (fact["blue"], fact["green"]) for fact in report["facts"] if fact["is_cause"]}
+
+
+def compare_with(blue, repository, **settings):
+    with Server(repository, threads=1, **settings) as green:
+        return report_of("compare", blue.url, green.url, *SMALL)
+
+
+def test_twins_pass_whatever_their_threads_batches_and_protocol(blue, twin):
+    report = report_of("compare", blue.url, f"grpc://{twin.grpc_address}", *SMALL)
+    assert (report["verdict"], report["exit_status"], report["causes"]) == ("same", 0, []), report["summary"]
+    assert {"defaults", "temperature 1.0", "4 beams", "2 beams, streamed"} <= {
+        m["mode"] for m in report["modes"]
+    }
+    assert all(mode["same_bits"] == mode["questions"] > 0 for mode in report["modes"])
+    assert {"name": "threads", "blue": "1", "green": "2", "topic": "settings", "is_cause": False} in report[
+        "facts"
+    ]
+
+
+def test_fp32_against_int8(blue, drifted):
+    report = report_of("compare", blue.url, drifted.url, *SMALL)
+    assert (report["verdict"], report["exit_status"], report["causes"]) == ("drift", 1, ["precision"])
+    assert differences(report) == {"precision": ("int8", "fp32")}
+    trace = report["traces"][0]
+    assert trace["first_differing_step"] == 1 and trace["largest_logit_gap"] > 0
+    swap = trace["swapped_tokens"]
+    assert swap["blue"]["piece"] != swap["green"]["piece"] and swap["blue_lead"] >= 0 <= swap["green_lead"]
+
+
+def test_a_tokenizer_that_splits_the_delimiter_differently(blue, tiny):
+    report = compare_with(blue, tiny("tokenizer", edit=split_the_delimiter))
+    assert (report["exit_status"], report["causes"]) == (1, ["tokenizer"])
+    fork = report["traces"][0]["prompt_tokens"]
+    assert (fork["blue"]["piece"], fork["green"]["piece"]) == ("▁Answer", "▁")
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "cause", "fact"),
+    [
+        ("shorter", {"max_tokens": 3}, "contract", "generation.max_tokens"),
+        pytest.param(
+            "beams", {"contract": "beam_width = 2"}, "contract", "generation.beam_width", marks=long
+        ),
+        pytest.param(
+            "delimiter",
+            {"contract": '[extraction]\ndelimiters = ["Result:"]'},
+            "contract",
+            "extraction.delimiters",
+            marks=long,
+        ),
+        pytest.param(
+            "stop", {"contract": '[extraction]\nstop = ["the"]'}, "contract", "extraction.stop", marks=long
+        ),
+        pytest.param("weights", {"seed": 1}, "weights", "SHA-256", marks=long),
+        pytest.param(
+            "data", {"passage": "Of {} we know little: {}?"}, "calibration", "data SHA-256", marks=long
+        ),
+    ],
+)
+def test_one_change_to_the_build(blue, tiny, name, change, cause, fact):
+    report = compare_with(blue, tiny(name, **change))
+    assert (report["exit_status"], report["causes"], list(differences(report))) == (1, [cause], [fact])
+    print(f"{name}: {report['summary']}")
+
+
+@long
+def test_a_variable_that_changes_arithmetic_is_named_and_no_other_is_reported(blue, tiny):
+    report = compare_with(blue, tiny("blue"), env={"OPENBLAS_CORETYPE": "Nehalem", "HF_TOKEN": "hf_hunter2"})
+    assert report["causes"] == ["environment"]
+    assert differences(report) == {"OPENBLAS_CORETYPE": (None, "Nehalem")}
+    assert "hunter2" not in json.dumps(report)
+
+
+@long
+def test_another_onnx_runtime(blue, tiny, tmp_path):
+    """A second environment with an older ONNX Runtime, and behind it all else from this one."""
+    other = "1.23.2"
+    assert other != metadata.version("onnxruntime")
+    venv.create(tmp_path / "venv")
+    python = tmp_path / "venv" / "bin" / "python"
+    pip = [sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", f"onnxruntime=={other}"]
+    subprocess.run(pip, check=True, capture_output=True)
+    (packages,) = tmp_path.glob("venv/lib/*/site-packages")
+    ours = sysconfig.get_path("purelib")
+    (packages / "ours.pth").write_text(f"import site; site.addsitedir({ours!r})\n", encoding="utf-8")
+
+    with serving(tiny("blue"), command=(python, COMMAND)) as green:
+        report = report_of("compare", blue.url, green.ready().url, *SMALL)
+    assert (report["exit_status"], report["causes"]) == (1, ["versions"]), report["summary"]
+    assert differences(report) == {"onnxruntime": (metadata.version("onnxruntime"), other)}
+    print(report["summary"])
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        "rag_t5",
+        *(
+            pytest.param(name, marks=long)
+            for name in ("answer_extractor", "rag_t5_stream", "answer_extractor_stream")
+        ),
+    ],
+)
+def test_a_dead_process_behind_a_ready_server(blue, tiny, model):
+    with Server(tiny("blue"), threads=1) as green:
+        os.kill(green.model_pid(model), signal.SIGKILL)
+        assert httpx.get(f"{green.url}/v2/health/ready", trust_env=False).is_success
+        probe = run("check", "--quick", green.url)
+        report = report_of("compare", blue.url, green.url, "--min-agreement", "0")
+        both = report_of("compare", green.url, green.url)
+    assert probe.returncode == 1 and f"model {model} has died" in probe.stdout
+    assert (report["verdict"], report["exit_status"]) == ("broken", 1)
+    assert f"green is broken: the process of its model {model} has died" in report["summary"]
+    assert (both["verdict"], both["exit_status"]) == ("unknown", 3)
+
+
+def test_facts_that_agree_and_bits_that_do_not(blue, tmp_path):
+    rewriting = f"location / {{ proxy_pass {blue.url}; sub_filter v1: v0:; sub_filter_types *; }}"
+    with gateway(tmp_path, rewriting) as port:
+        report = report_of("compare", blue.url, f"http://127.0.0.1:{port}", *SMALL)
+    assert (report["verdict"], report["causes"], report["agreement"]) == ("drift", [], 1)
+    assert "Every fact that the servers report agrees, but their bits do not" in report["summary"]
+
+
+def test_unlike_replicas_behind_one_url_fail_even_an_upgrade(blue, drifted, tmp_path):
+    routes = f"location / {{ proxy_pass {blue.url}; }} "
+    routes += f"location /v2/models/rag_pipeline_stream/ {{ proxy_pass {drifted.url}; }}"
+    with gateway(tmp_path, routes) as port:
+        report = report_of("compare", blue.url, f"http://127.0.0.1:{port}", "--min-agreement", "0", *SMALL)
+    assert report["exit_status"] == 1 and "Green disagreed with itself" in report["summary"]
+    assert {(item["slot"], item["mode"].endswith("streamed")) for item in report["inconsistencies"]} == {
+        ("green", True)
+    }
+
+
+def test_an_upgrade_is_judged_by_its_answers(blue, drifted, questions):
+    command = "compare", blue.url, drifted.url, "--input", questions, *SMALL, "--min-agreement"
+    refused = report_of(*command, "1")
+    changed = [item for item in refused["changed_answers"] if item["mode"] == "defaults"]
+    assert (refused["verdict"], refused["exit_status"]) == ("drift", 1)
+    assert 0 < len(changed) == 8 * (1 - refused["agreement"])
+    assert refused["blue"]["f1"] is not None and refused["green"]["f1"] is not None
+
+    accepted = run(*command, refused["agreement"])
+    assert accepted.returncode == 0 and "ACCEPTED" in accepted.stdout and "F1" in accepted.stdout
+    assert all(item["question"] in accepted.stdout for item in changed)
+
+
+@long
+def test_twins_of_the_default_model(server, repository):
+    with Server(repository) as green:
+        start = time.monotonic()
+        report = report_of("compare", server.url, green.url)
+    print(f"{report['summary']} It took {time.monotonic() - start:.1f} s.")
+    assert report["verdict"] == "same"
+
+
+@long
+def test_the_default_model_from_fp32_to_int8(server, fp32_repository, tmp_path):
+    labelled = write_questions(tmp_path / "squad.jsonl", data_rows("squad.jsonl", 100))
+    with Server(fp32_repository) as fp32:
+        report = report_of(
+            "compare", fp32.url, server.url, "--input", labelled, "--min-agreement", "0.85", *SMALL
+        )
+    print(f"{report['summary']} F1 {report['blue']['f1']:.1f} and {report['green']['f1']:.1f}.")
+    assert (report["verdict"], report["causes"]) == ("accepted", ["precision"])
+    assert min(report["blue"]["f1"], report["green"]["f1"]) > 70

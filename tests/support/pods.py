@@ -1,0 +1,77 @@
+"""Runs a pod's containers as plain processes: the same commands and variables, with local paths and ports."""
+
+import re
+import subprocess
+from contextlib import contextmanager
+
+from tests.support.rollouts import ENVIRONMENT, free_port
+
+
+def field(metadata, reference):
+    """What the downward API, or Argo, gives for a fieldRef."""
+    key = re.fullmatch(r"metadata\.annotations\['(.+)'\]", reference["fieldRef"]["fieldPath"])[1]
+    return metadata["annotations"][key]
+
+
+class Pod:
+    def __init__(self, template, folder, config_maps, services=()):
+        """`config_maps` holds each one's data by name; `services` holds a URL for each (name, port)."""
+        self.metadata, self.spec = template.get("metadata", {}), template["spec"]
+        self.services, self.volumes = dict(services), {}
+        self.ports = {
+            str(port["containerPort"]): str(free_port())
+            for container in self.spec["containers"]
+            for port in container.get("ports", ())
+        }
+        for volume in self.spec.get("volumes", ()):
+            (place := folder / volume["name"]).mkdir(parents=True)
+            self.volumes[volume["name"]] = place
+            for name, text in (
+                config_maps[volume["configMap"]["name"]].items() if "configMap" in volume else ()
+            ):
+                (place / name).write_text(text, encoding="utf-8")
+
+    def run_to_end(self, kinds=("initContainers", "containers")):
+        """Each container's name and result, up to the first that fails."""
+        results = {}
+        for container in (container for kind in kinds for container in self.spec.get(kind, ())):
+            results[container["name"]] = result = self.execute(container, container["command"])
+            if result.returncode:
+                break
+        return results
+
+    def execute(self, container, command):
+        words, variables = self._localized(container, command)
+        return subprocess.run(words, env=variables, capture_output=True, encoding="utf-8")
+
+    @contextmanager
+    def running(self, container):
+        words, variables = self._localized(container, container["command"])
+        with subprocess.Popen(words, env=variables) as process:
+            try:
+                yield process
+            finally:
+                process.terminate()
+
+    def _localized(self, container, command):
+        variables = {
+            item["name"]: item["value"] if "value" in item else field(self.metadata, item["valueFrom"])
+            for item in container.get("env", ())
+        }
+        mounts = {item["mountPath"]: self.volumes[item["name"]] for item in container.get("volumeMounts", ())}
+
+        def local(word):
+            if word.startswith("/"):  # a path that no volume provides is a KeyError
+                _, root, *rest = word.split("/")
+                return str(mounts[f"/{root}"].joinpath(*rest))
+            if address := re.fullmatch(r"http://(.+):(\d+)", word):
+                host, port = address.groups()
+                return (
+                    f"http://{host}:{self.ports[port]}"
+                    if host == "127.0.0.1"
+                    else self.services[host, int(port)]
+                )
+            word = re.sub(r"\$\((\w+)\)", lambda match: variables[match[1]], word)
+            return "127.0.0.1" if word == "0.0.0.0" else self.ports.get(word, word)
+
+        return [local(word) for word in command], ENVIRONMENT | variables
