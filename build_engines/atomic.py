@@ -90,7 +90,7 @@ def files_under(folder: Path) -> list[str]:
 
 
 def sync_tree(folder: Path) -> None:
-    """Without this, a power cut could keep a rename and lose the data. Some disks report being full only here."""
+    """Or a power cut could keep a rename and lose the data. Some disks report being full only here."""
     for path in (*folder.rglob("*"), folder):
         if not path.is_symlink():
             sync(path)

@@ -60,6 +60,10 @@ def _already_built(folder: Path, inputs: BuildInputs, reporter: Reporter) -> Man
     cache = inputs.int8.cache if inputs.int8 else None
     if cache and present.calibration and present.calibration.statistics_sha256 != cache.statistics_sha256:
         return None
+    if present.target == "tensorrt":  # plans load only where they were built
+        here = platform_facts(present.target)
+        if any(present.platform.get(key) != here.get(key) for key in ("tensorrt", "compute_capability")):
+            return None
     return present if present.inputs_sha256 == inputs.sha256 else None
 
 

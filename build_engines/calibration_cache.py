@@ -83,9 +83,7 @@ def read_cache(path: Path) -> CalibrationCache:
         ) from None
     cache = CalibrationCache(header.weights_sha256, header.recipe, header.data, statistics)
     if cache.statistics_sha256 != header.statistics_sha256:
-        raise BadInputError(
-            f"{path} was changed after it was written: its statistics' SHA-256 is off. {_REMEDY}"
-        )
+        raise BadInputError(f"{path} was changed after it was written: its SHA-256 is off. {_REMEDY}")
     return cache
 
 
@@ -97,8 +95,8 @@ def check_recipe(cache: CalibrationCache, recipe: dict[str, Any], path: Path) ->
     ]
     if changes:
         raise BadInputError(
-            f"{path} was made for another recipe ({'; '.join(changes)}), so it cannot give its engines again. "
-            f"Build with the target and the release that wrote it. Or: {_REMEDY}"
+            f"{path} was made for another recipe ({'; '.join(changes)}), so it cannot give its engines "
+            f"again. Build with the target and the release that wrote it. Or: {_REMEDY}"
         )
 
 

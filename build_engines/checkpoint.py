@@ -19,6 +19,7 @@ from generator.hashing import hash_json
 _DTYPES = ("F32", "F16", "BF16")
 _SINGLE = "model.safetensors"
 _INDEX = "model.safetensors.index.json"
+_BESIDE_SENTENCEPIECE = ("tokenizer_config.json", "special_tokens_map.json", "added_tokens.json")
 _PICKLES = ("pytorch_model.bin", "pytorch_model.bin.index.json")
 _EMBEDDINGS = ("shared.weight", "encoder.embed_tokens.weight", "decoder.embed_tokens.weight")
 _MERGE = (
@@ -109,8 +110,8 @@ def _weight_files(source: ModelSource, model: str) -> list[Path]:
         raise BadInputError(f"{model} {_MERGE}")
     found = "only pickled weights, which can run code when read" if any(map(source.has, _PICKLES)) else None
     raise BadInputError(
-        f"{model} has {found or 'no weights in model.safetensors'}. If you trust it, load it with Transformers, "
-        "write it as safetensors with `save_pretrained(FOLDER)`, and build from that folder."
+        f"{model} has {found or 'no weights in model.safetensors'}. If you trust it, load it with "
+        "Transformers, write it as safetensors with `save_pretrained(FOLDER)`, and build from that folder."
     )
 
 
@@ -173,7 +174,21 @@ def _tokenizer_json(source: ModelSource, model: str) -> str:
     if file := source.file("tokenizer.json"):
         _read_json(file)
         return file.read_text(encoding="utf-8-sig")
+    if pieces := source.file("spiece.model"):
+        for name in _BESIDE_SENTENCEPIECE:
+            source.file(name)
+        return _converted_tokenizer(pieces)
     raise BadInputError(
-        f"{model} has no tokenizer.json. Write one beside the weights with "
+        f"{model} has neither tokenizer.json nor spiece.model. Write its tokenizer beside the weights with "
         "`AutoTokenizer.from_pretrained(NAME).save_pretrained(FOLDER)`, and build from that folder."
     )
+
+
+def _converted_tokenizer(pieces: Path) -> str:
+    from transformers import T5TokenizerFast  # the class by name, so that no checkpoint can bring its own
+
+    try:
+        tokenizer = T5TokenizerFast.from_pretrained(pieces.parent, local_files_only=True)
+    except Exception as error:  # Transformers tries several readers, and raises the last one's error
+        raise BadInputError(f"{pieces} does not load ({error}). Save or download it again.") from None
+    return str(tokenizer.backend_tokenizer.to_str())

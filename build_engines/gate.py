@@ -10,8 +10,8 @@ from build_engines.scoring import token_f1
 from generator.errors import BundleError
 from generator.manifest import Accuracy
 
-# The default limit is an allowance plus a margin for chance, since on few questions one changed answer is many
-# points. Without answers every change counts as a loss, even one for the better, so more is allowed.
+# The default limit is an allowance plus a margin for chance, since on few questions one changed answer is
+# many points. Without answers every change counts as a loss, even one for the better, so more is allowed.
 ALLOWANCE = 2.0
 UNLABELLED_ALLOWANCE = 10.0
 STANDARD_ERRORS = 2
@@ -44,8 +44,8 @@ def measure(
 def summary(accuracy: Accuracy) -> str:
     text = (
         f"Accuracy on {accuracy.questions} questions: F1 {accuracy.fp32_f1:.1f} in FP32 and "
-        f"{accuracy.int8_f1:.1f} in INT8, a loss of {accuracy.loss:.1f} points (limit {accuracy.max_loss:.1f}); "
-        f"the same answer on {accuracy.same_answer:.0%}."
+        f"{accuracy.int8_f1:.1f} in INT8, a loss of {accuracy.loss:.1f} points "
+        f"(limit {accuracy.max_loss:.1f}); the same answer on {accuracy.same_answer:.0%}."
     )
     if accuracy.unlabelled:
         text += f" {accuracy.unlabelled} have no answers, so FP32's count as right."
@@ -60,7 +60,7 @@ def summary(accuracy: Accuracy) -> str:
 def enforce(accuracy: Accuracy) -> None:
     if accuracy.loss > accuracy.max_loss:
         raise BundleError(
-            f"The accuracy gate failed: INT8 loses {accuracy.loss:g} F1 points against FP32, past the limit of "
-            f"{accuracy.max_loss:g}, so nothing was replaced. Calibrate on questions like yours with "
-            "--calibration, build with --precision fp32, or accept the loss with --max-loss."
+            f"The accuracy gate failed: INT8 loses {accuracy.loss:g} F1 points against FP32, past the "
+            f"limit of {accuracy.max_loss:g}, so nothing was replaced. Calibrate on questions like yours "
+            "with --calibration, build with --precision fp32, or accept the loss with --max-loss."
         )

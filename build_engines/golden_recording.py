@@ -20,7 +20,7 @@ from generator.tokenizer import Tokenizer
 
 PRODUCT_VERSION = version("triton-rag-pipeline")
 
-# Each stands for a step in which tokenizers differ: spaces, digits, normal forms, unknown letters, special tokens.
+# Where tokenizers differ: spaces, digits, normal forms, unknown letters, special tokens.
 _PROBES = (
     "The quick brown fox didn't jump over 13 lazy dogs.",
     "two  spaces,\ta tab,\n\nblank lines and a\u00a0no-break space",

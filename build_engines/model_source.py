@@ -100,7 +100,8 @@ class HubSource:
             obstacle = f"the Hugging Face hub cannot be reached ({type(error).__name__})"
             remedy = "connect to the network"
         return UnavailableError(
-            f"{self.name} is not downloaded yet and {obstacle}; {remedy}, or give --model a folder that holds it."
+            f"{self.name} is not downloaded yet and {obstacle}; {remedy}, "
+            "or give --model a folder that holds it."
         )
 
 

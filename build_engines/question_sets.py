@@ -21,7 +21,7 @@ def load_questions(path: Path | None, default: str) -> list[Question]:
 
 
 def default_questions(name: str) -> list[Question]:
-    """The set `calibration` or `evaluation`. Every tenth question gets other passages too, as from a retriever."""
+    """The set `calibration` or `evaluation`. Every tenth question has several passages, as if retrieved."""
     text = (resources.files("build_engines") / "questions" / f"{name}.toml").read_text(encoding="utf-8")
     passages = tomllib.loads(text)["passage"]
     questions: list[Question] = []
@@ -65,8 +65,9 @@ def askable(
             if path is not None:
                 raise BadInputError(f"{question.place} does not fit the contract: {error}") from None
     if not prompts:
+        which = f"the questions in {path}" if path else "the default questions"
         raise BadInputError(
-            f"The model would be asked none of {f'the questions in {path}' if path else 'the default questions'}: "
+            f"The model would be asked none of {which}: "
             "their passages are empty, its tokenizer lacks their letters, or the contract's template leaves "
             f"them no room. Give {flag} questions that it can read."
         )

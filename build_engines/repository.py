@@ -16,8 +16,8 @@ from generator.errors import BadInputError, BundleError, UnavailableError
 from generator.hashing import hash_file
 from generator.manifest import MANIFEST
 
-# Both lie beside the bundle. Triton takes any folder in the root for a model, and the root's own parent may be
-# on another file system.
+# Both lie beside the bundle. Triton takes any folder in the root for a model, and the root's own parent may
+# be on another file system.
 _STAGING = ".staging-"
 _PREVIOUS = ".previous-bundle"
 
@@ -157,7 +157,7 @@ def writing(root: Path, reporter: Reporter) -> Iterator[Repository]:
                 "previous bundle was left as it was. Free space there and in TMPDIR, and run this again."
             ) from None
         raise BadInputError(
-            f"Cannot write {error.filename or root} ({error.strerror}). Give --out a folder that you may write."
+            f"Cannot write {error.filename or root} ({error.strerror}). Give --out a folder you may write."
         ) from None
 
 

@@ -46,7 +46,7 @@ def push(root: Path, url: str, reporter: Reporter | None = None) -> str:
 
 
 def pull(url: str, bundle_id: str, out: Path, reporter: Reporter | None = None) -> str:
-    """Make `out` a complete repository of that bundle. Nothing is replaced until all of it has been checked."""
+    """Make `out` a complete repository of that bundle. Nothing is replaced until all has been checked."""
     reporter, bundle_id = reporter or Notes(), bundle_id.strip().lower()
     if not _BUNDLE_ID.fullmatch(bundle_id):
         raise BadInputError(
@@ -120,7 +120,7 @@ def _damaged(backend: Backend, manifest: Manifest, name: str, fault: str) -> Bun
 
 
 def _remedy(bundle_id: str) -> str:
-    return f"Nothing was replaced. Delete {bundle_id}/ from the store, and push the bundle again from a good copy."
+    return f"Nothing was replaced. Delete {bundle_id}/ from the store, and push a good copy again."
 
 
 def _others(backend: Backend, bundle_id: str) -> str:

@@ -56,7 +56,7 @@ class Backend:
             self._store.put(key, path, chunk_size=_PART, max_concurrency=_PARTS_AT_ONCE)
 
     def create(self, key: str, data: bytes) -> bool:
-        """False, with nothing changed, if the key is taken. The store decides that, so a race has one winner."""
+        """False, with nothing changed, if the key is taken. The store decides, so a race has one winner."""
         with self._explaining(writing=True):
             try:
                 self._store.put(key, data, mode="create")
@@ -94,7 +94,8 @@ def _open_folder(url: str, create: bool) -> LocalStore:
     scheme = re.match(r"([A-Za-z][\w+.-]*)://", url)
     if not url or (scheme and not url.startswith(("file:///", "file://localhost/"))):
         raise BadInputError(
-            f"A store is a folder, file:///folder or s3://bucket/prefix, and not {scheme[0] if scheme else 'empty'}. "
+            f"A store is a folder, file:///folder or s3://bucket/prefix, "
+            f"and not {scheme[0] if scheme else 'empty'}. "
             "For an S3 server other than Amazon's, put its address in AWS_ENDPOINT_URL."
         )
     folder = Path(unquote(urlsplit(url).path) if scheme else url).expanduser().absolute()
@@ -111,7 +112,7 @@ def _open_s3(url: str) -> S3Store:
     bucket, _, prefix = url.removeprefix("s3://").partition("/")
     if not re.fullmatch(r"[\w.-]+", bucket):
         raise BadInputError(f"Write an S3 store as s3://bucket/prefix, with no keys in it; {_SET_KEYS}.")
-    # With none of these the library asks the cloud's metadata service, and it does not know AWS's switch for that.
+    # With none of these the library asks the cloud's metadata service; it ignores AWS's switch for that.
     if os.environ.get("AWS_EC2_METADATA_DISABLED", "").lower() == "true" and not any(
         map(os.getenv, _CREDENTIALS)
     ):

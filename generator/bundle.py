@@ -111,7 +111,8 @@ def _check_hashes(folder: Path, manifest: Manifest, held: dict[str, bytes]) -> N
         if actual != expected:
             edit = " To change the contract, build with `--contract FILE`." if name == CONTRACT else ""
             raise BundleError(
-                f"{folder / name} has the SHA-256 {actual}, but the manifest records {expected}. {REMEDY}{edit}"
+                f"{folder / name} has the SHA-256 {actual}, but the manifest records {expected}. "
+                f"{REMEDY}{edit}"
             )
 
 

@@ -39,9 +39,9 @@ def check_golden_logits(bundle: Bundle, engine: Engine, require_same_bits: bool)
     changes = _platform_changes(bundle.golden.platform, platform_facts(bundle.manifest.target))
     if not changes:
         raise BundleError(
-            f"{failed}: on the platform that recorded them the engines give other bits (deviation {apart:.2g}). "
-            f"Serve with triton-rag-pipeline {bundle.golden.product_version}, which built the bundle, "
-            "or write a new one with `rag-pipeline build --force`; if that fails too, suspect the hardware."
+            f"{failed}: on the platform that recorded them the engines give other bits "
+            f"(deviation {apart:.2g}). Serve with triton-rag-pipeline {bundle.golden.product_version}, which "
+            "built the bundle, or write a new one with `rag-pipeline build --force`."
         )
     remedy = "Serve on the recorded platform, or run `rag-pipeline build --force` on this one."
     if not apart <= tolerance:  # true for NaN too

@@ -21,7 +21,7 @@ def platform_facts(target: str = "cpu") -> dict[str, str]:
 
 
 def cpu_class() -> str:
-    """Such as "x86_64 AuthenticAMD sse41 avx avx2 fma3". Makers are kept apart: their approximations differ."""
+    """Such as "x86_64 AuthenticAMD sse41 avx avx2 fma3". Makers approximate differently, so they count."""
     # NumPy asks the CPU itself, as the kernels do; under an emulator, /proc/cpuinfo describes the host.
     present = import_module("numpy.core._multiarray_umath").__cpu_features__
     lines = _read(Path("/proc/cpuinfo")).splitlines()
@@ -34,7 +34,7 @@ def cpu_class() -> str:
 def default_threads(
     cgroup_root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")
 ) -> int:
-    """The cores that this process may use. Rounded down, since threads past a CPU quota only get throttled."""
+    """The cores that this process may use. Rounded down: threads past a CPU quota only get throttled."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     folders = {cgroup_root, cgroup_root / "cpu"}
     for line in _read(membership).splitlines():

@@ -72,7 +72,7 @@ def build(
         Path | None,
         typer.Option(
             metavar="FILE",
-            help="An earlier bundle's calibration.cache. Skips calibration, and gives its engines on any CPU.",
+            help="A bundle's calibration.cache. Skips calibration, and gives its engines on any CPU.",
             rich_help_panel=_INT8,
         ),
     ] = None,

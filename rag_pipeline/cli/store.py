@@ -44,7 +44,7 @@ def pull(
 
     Try: rag-pipeline pull s3://my-bucket/bundles BUNDLE_ID --out models
 
-    Every hash is checked before anything is replaced. To roll back, pull the earlier id and restart the server.
+    Every hash is checked before anything is replaced. To roll back, pull the earlier id and restart.
     """
     from build_engines import store
 

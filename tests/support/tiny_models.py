@@ -11,7 +11,8 @@ from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers,
 
 from build_engines.t5_config import read_config, tensor_shapes
 
-# A random model's choices are near ties, so INT8 changes most of them: give this to `rag-pipeline build`.
+# A random model's choices are near ties, so INT8 changes most of them. The gate minds that only on questions
+# without answers; then give this to `rag-pipeline build`.
 ANY_LOSS = ("--max-loss", "100")
 
 _WORDS = (
@@ -56,7 +57,7 @@ def write_tiny_t5(folder, *, seed=0, dtype="float32", shards=1, **config):
     if fields["tie_word_embeddings"]:
         del shapes["lm_head.weight"]
     random = np.random.default_rng(seed)
-    homes = {name: _file_name(index % shards, shards) for index, name in enumerate(shapes)}
+    homes = {name: _file_name(index * shards // len(shapes), shards) for index, name in enumerate(shapes)}
     for file in dict.fromkeys(homes.values()):
         tensors = {
             name: _random_tensor(random, name, shape).astype(_DTYPES[dtype], copy=False)
@@ -86,7 +87,7 @@ def _random_tensor(random, name, shape):
 
 
 def _tokenizer():
-    """T5's scheme over printable ASCII and a few words. As in the real ones, the model has ids that it lacks."""
+    """T5's scheme over ASCII and a few words. As in the real ones, the model has ids that it lacks."""
     characters = "▁" + string.digits + string.ascii_letters + string.punctuation
     pieces = [(piece, 0.0) for piece in ("<pad>", "</s>", "<unk>")]
     pieces += [(character, -6.0) for character in characters]

@@ -1,0 +1,123 @@
+"""Downloads, through the real client library, from a small hub on loopback."""
+
+import dataclasses
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from generator.bundle import BUNDLE_PATH, read_manifest
+from generator.hashing import hash_file
+from tests.support.building import arguments, as_fp32, run, start
+from tests.support.tiny_models import write_tiny_t5
+
+OLD, NEW = "a" * 40, "b" * 40
+
+
+class Hub(ThreadingHTTPServer):
+    def __init__(self, folder):
+        super().__init__(("127.0.0.1", 0), Resolver)
+        self.folder, self.main, self.downloaded = folder, OLD, set()
+        self.env = {
+            "HF_ENDPOINT": f"http://127.0.0.1:{self.server_port}",
+            "HF_HOME": str(folder / "home"),
+            "HF_HUB_CACHE": str(folder / "home" / "hub"),
+            "HF_HUB_OFFLINE": "0",
+            "HF_HUB_DISABLE_TELEMETRY": "1",
+        }
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def stop(self):
+        self.shutdown()
+        self.server_close()
+
+
+class Resolver(BaseHTTPRequestHandler):
+    def do_HEAD(self):
+        revision, _, name = self.path.removeprefix("/team/tiny/resolve/").partition("/")
+        commit = self.server.main if revision == "main" else revision
+        self.file = self.server.folder / commit / name
+        if not self.file.is_file():
+            self.send_error(404)
+            return
+        self.send_response(200)
+        self.send_header("X-Repo-Commit", commit)
+        self.send_header("ETag", f'"{hash_file(self.file)}"')
+        self.send_header("Content-Length", str(self.file.stat().st_size))
+        self.end_headers()
+
+    def do_GET(self):
+        self.do_HEAD()
+        if self.file.is_file():
+            self.server.downloaded.add(self.file.name)
+            self.wfile.write(self.file.read_bytes())
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def hub(tmp_path):
+    for seed, commit in enumerate((OLD, NEW)):
+        folder = write_tiny_t5(tmp_path / commit, seed=seed, shards=2)
+        for name in ("pytorch_model.bin", "modeling_t5.py", "tf_model.h5"):
+            (folder / name).write_text("not to be fetched", encoding="utf-8")
+    running = Hub(tmp_path)
+    yield running
+    running.stop()
+
+
+@pytest.fixture
+def options(first, tmp_path):
+    return as_fp32(first, model="team/tiny", out=tmp_path / "cache" / "out")
+
+
+def test_two_first_runs_fetch_only_what_they_need_and_a_third_needs_no_network(hub, options):
+    builds = [start(*arguments(options), env=hub.env) for _ in range(2)]
+    outputs = [process.communicate() for process in builds]
+    assert [process.returncode for process in builds] == [0, 0], outputs
+    source = (manifest := read_manifest(options.out / BUNDLE_PATH)).source
+    assert [stdout for stdout, _ in outputs] == [manifest.bundle_id + "\n"] * 2
+    assert sum("is up to date" in stderr for _, stderr in outputs) == 1
+    assert (source.model, source.revision) == ("team/tiny", OLD)
+    assert source.weight_files == {
+        path.name: hash_file(path) for path in (hub.folder / OLD).glob("*.safetensors")
+    }
+    assert hub.downloaded == {
+        "config.json",
+        "tokenizer.json",
+        "model.safetensors.index.json",
+        *source.weight_files,
+    }
+
+    hub.stop()
+    offline = run(*arguments(options), env=hub.env)
+    assert (offline.stdout, offline.stderr) == (manifest.bundle_id + "\n", f"{options.out} is up to date.\n")
+
+
+def test_a_pinned_revision_holds_when_main_has_moved(hub, options):
+    hub.main = NEW
+    for revision, commit in ((OLD, OLD), (None, NEW)):
+        assert run(*arguments(dataclasses.replace(options, revision=revision)), env=hub.env).returncode == 0
+        assert read_manifest(options.out / BUNDLE_PATH).source.revision == commit
+
+
+def test_pickles_are_refused_without_being_fetched(hub, options):
+    (hub.folder / OLD / "model.safetensors.index.json").unlink()
+    result = run(*arguments(options), env=hub.env)
+    assert result.returncode == 2 and "only pickled weights" in result.stderr
+    assert hub.downloaded == {"config.json"}
+
+
+def test_an_unknown_revision_is_bad_input(hub, options):
+    result = run(*arguments(options), "--revision", "v9", env=hub.env)
+    assert result.returncode == 2 and "at the revision v9" in result.stderr
+
+
+def test_no_network_is_one_sentence_with_the_remedy(hub, tmp_path):
+    hub.stop()
+    result = run("build", "--out", tmp_path / "out", env=hub.env)
+    assert (result.returncode, result.stdout) == (3, "")
+    assert result.stderr.count("\n") == 1 and ". " not in result.stderr
+    assert "connect to the network, or give --model a folder" in result.stderr
+    assert not (tmp_path / "out").exists()
