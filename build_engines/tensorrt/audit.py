@@ -28,7 +28,7 @@ def audit_precision(plan: str, inspection: str, products: Mapping[str, str]) -> 
             failures.append(f"{weight} runs as {' and '.join(_kernel(home) or '?' for home in homes)}")
     if failures:
         raise BundleError(
-            f"{len(failures)} of the {len(products)} INT8 products in {plan} fell back to float, or cannot be "
+            f"{len(failures)} of the {len(products)} INT8 products in {plan} fell back to float or cannot be "
             f"traced: {'; '.join(failures[:3])}. Build on a GPU with INT8 tensor cores (compute capability "
             "7.5 or later), or ask for --precision fp32."
         )

@@ -44,6 +44,13 @@ def violations(model: onnx.ModelProto, folder: Path) -> list[str]:
         for opset in model.opset_import
         if opset.domain or opset.version not in _OPSETS
     ]
+    found += (
+        f"{node.name}: {node.op_type} is not among the operators known to work in TensorRT"
+        for node in model.graph.node
+        if node.domain or node.op_type not in _OPERATORS
+    )
+    if found:  # the other rules need types, which only known operators give
+        return found
     graph = _Graph(model, folder)
     for node in model.graph.node:
         found += (f"{node.name}: {problem}" for problem in graph.problems(node))
@@ -78,9 +85,6 @@ class _Graph:
 
     def problems(self, node: onnx.NodeProto) -> Iterator[str]:
         kind = node.op_type
-        if node.domain or kind not in _OPERATORS:
-            yield f"{kind} is not among the operators known to work in TensorRT"
-            return
         if (element := self._types.get(node.input[0], 0)) not in _OPERATORS[kind]:
             yield f"{kind} does not take {TensorProto.DataType.Name(element)}"
         if kind in _CONSTANT_SECOND_INPUT and not self._constants.keys() >= set(node.input[1:2] or [""]):

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from generator.engines.plan_layout import LAYOUT_FILE, Plan, PlanLayout, PlanTensor, Sizes, read_layout
+from generator.engines.plan_server import pool_argument
 
 _TYPES = {"int32": "TYPE_INT32", "float32": "TYPE_FP32"}
 _INSTANCES = 2  # one row's kernels run while another's inputs are copied
@@ -22,7 +23,7 @@ def plan_model_files(bundle_folder: Path) -> dict[str, bytes | Path]:
 
 
 def plan_config(layout: PlanLayout, model: str) -> str:
-    from google.protobuf import text_format  # type: ignore[import-untyped]
+    from google.protobuf import text_format
     from tritonclient.grpc import model_config_pb2  # slow to import, and a CPU build has no use for it
 
     text = "\n".join(_lines(layout, model)) + "\n"
@@ -33,6 +34,7 @@ def plan_config(layout: PlanLayout, model: str) -> str:
 def _lines(layout: PlanLayout, model: str) -> Iterator[str]:
     plan = layout.plans[model]
     yield f"# Generated from the bundle's {LAYOUT_FILE}. `rag-pipeline build` and `pull` overwrite it."
+    yield f"# Start tritonserver with {pool_argument(layout)}, as `rag-pipeline serve` does."
     yield f'name: "{model}"'
     yield 'platform: "tensorrt_plan"'
     yield f'default_model_filename: "{plan.file}"'

@@ -19,7 +19,7 @@ def device_facts() -> dict[str, str]:
 
 
 def refuse_other_device(built: Mapping[str, str], here: Mapping[str, str]) -> None:
-    """A plan loads on one TensorRT version and one architecture. Any other difference is the golden check's."""
+    """A plan loads on one TensorRT version and one architecture. The golden check judges the rest."""
     differences = [
         f"{label} {built.get(key, ABSENT)} (here: {here[key]})"
         for key, label in _BINDING_FACTS.items()
@@ -29,7 +29,7 @@ def refuse_other_device(built: Mapping[str, str], here: Mapping[str, str]) -> No
         raise BundleError(
             f"This bundle's plans were built for {' and '.join(differences)}. Serve it with the image that "
             f"built it, on a GPU like {built.get('gpu', ABSENT)} (docker run --gpus all), or build again "
-            "here: rag-pipeline build --target tensorrt."
+            "here: rag-pipeline build --target tensorrt --force."
         )
 
 

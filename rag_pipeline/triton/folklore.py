@@ -12,7 +12,7 @@ REMEDIES = {
     "TRT_FORCE_TENSORRT_GPU_ARCH": (
         "Build on the kind of GPU that will serve; a bundle refuses to load on another architecture."
     ),
-    "TRT_LOGGING_LEVEL": "Use RAG_PIPELINE_LOG_LEVEL, or tritonserver --log-verbose=1 for TensorRT's own log.",
+    "TRT_LOGGING_LEVEL": "Use RAG_PIPELINE_LOG_LEVEL, or tritonserver --log-verbose=1 for TensorRT's log.",
 }
 
 

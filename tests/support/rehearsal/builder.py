@@ -1,4 +1,4 @@
-"""The real `tensorrt` target, but for the one function that calls TensorRT. A "plan" here is its ONNX graph."""
+"""The real `tensorrt` target, but for the function that calls TensorRT. A "plan" here is its ONNX graph."""
 
 import json
 from contextlib import closing, contextmanager
@@ -43,7 +43,7 @@ class RehearsalTarget(TensorRtTarget):
 
 @contextmanager
 def engine_in_process(folder, shape, calls=None, concurrency=2):
-    """The plan engine on the stand-ins in `folder`, with no server. `calls` collects (model, input shapes)."""
+    """The plan engine on the stand-ins in `folder`, in process. `calls` collects (model, input shapes)."""
     layout = read_layout(folder)
     plans = {name: OnnxPlan(folder / plan.file) for name, plan in layout.plans.items()}
 

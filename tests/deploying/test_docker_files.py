@@ -1,0 +1,55 @@
+"""No Docker engine is needed: the files are linted, resolved, and held to each other."""
+
+import json
+import os
+import re
+import subprocess
+
+import pytest
+import yaml
+
+from tests.support.needs import ROOT, program
+
+DOCKER = ROOT / "docker"
+
+
+def compose(*files, **variables):
+    command = [program("docker-compose"), *(f"--file={DOCKER / file}" for file in files)]
+    output = subprocess.check_output([*command, "config", "--format=json"], env=os.environ | variables)
+    return json.loads(output)["services"]
+
+
+@pytest.mark.parametrize("kind", ["cpu", "gpu"])
+def test_an_image_is_lint_free_pinned_unprivileged_and_checked(kind):
+    path = DOCKER / f"Dockerfile.{kind}"
+    lint = subprocess.run([program("hadolint"), path], capture_output=True, encoding="utf-8")
+    assert (lint.returncode, lint.stdout) == (0, "")
+    _, base, *_, last = re.split(r"(?m)^FROM ", path.read_text(encoding="utf-8"))
+    assert re.match(r"(python:\d+\.\d+\.\d+-slim-\w+|nvcr\.io/nvidia/tritonserver:\d\d\.\d\d-py3) ", base)
+    assert re.findall(r"(?m)^USER (\d+)", last) == ["10001"]  # as the Kubernetes manifests expect
+    assert re.search(r'HEALTHCHECK [^"]+"rag-pipeline", "check", "[^"]+", "--quick"\]', last)
+
+
+def test_compose_has_two_slots_and_a_prometheus_that_scrapes_both(tmp_path):
+    services = compose("compose.yaml", GREEN_REPOSITORY=str(tmp_path))
+    assert set(services) == {"blue", "green", "prometheus"}
+    repositories = [services[slot]["volumes"][0]["source"] for slot in ("blue", "green")]
+    assert repositories == [str(ROOT / "model_repository"), str(tmp_path)]
+    ports = [port for service in services.values() for port in service["ports"]]
+    assert {port["host_ip"] for port in ports} == {"127.0.0.1"}
+    assert len({port["published"] for port in ports}) == len(ports)
+
+    subprocess.run([program("promtool"), "check", "config", DOCKER / "prometheus.yml"], check=True)
+    config = yaml.safe_load((DOCKER / "prometheus.yml").read_bytes())
+    targets = [group["targets"] for group in config["scrape_configs"][0]["static_configs"]]
+    assert targets == [["blue:8002"], ["green:8002"]]
+    mounts = {volume["target"]: volume["source"] for volume in services["prometheus"]["volumes"]}
+    files = ["prometheus.yml", *config["rule_files"]]
+    assert mounts == {f"/etc/prometheus/{file}": str(DOCKER / file) for file in files}
+
+
+def test_the_gpu_overlay_gives_each_slot_the_gpu_image_and_a_device():
+    services = compose("compose.yaml", "compose.gpu.yaml")
+    for slot in (services["blue"], services["green"]):
+        assert slot["build"] == {"context": str(ROOT), "dockerfile": "docker/Dockerfile.gpu"}
+        assert slot["deploy"]["resources"]["reservations"]["devices"][0]["capabilities"] == ["gpu"]

@@ -1,0 +1,65 @@
+import onnx
+import pytest
+from google.protobuf import text_format
+from tritonclient.grpc import model_config_pb2
+
+from build_engines.tensorrt.configs import plan_model_files
+from build_engines.tensorrt.plans import write_plans
+from generator.contract import parse_contract
+from generator.engines.plan_layout import DECODER, ENCODER, read_layout
+from generator.engines.plan_server import cuda_pool_bytes, server_arguments
+from generator.errors import BundleError
+from tests.support.rehearsal.builder import compile_stand_in
+
+
+def parsed(plans, model):
+    return text_format.Parse(plan_model_files(plans)[f"{model}/config.pbtxt"], model_config_pb2.ModelConfig())
+
+
+@pytest.mark.parametrize("model", [ENCODER, DECODER])
+def test_a_config_has_its_graphs_tensors_and_never_batches(plans, model):
+    config = parsed(plans, model)
+    plan = plan_model_files(plans)[f"{model}/1/{config.default_model_filename}"]
+    assert (config.name, config.platform, plan.name) == (model, "tensorrt_plan", f"{model}_int8.trt")
+    assert config.max_batch_size == 1 and config.WhichOneof("scheduling_choice") is None
+    assert [(list(group.gpus), list(group.profile)) for group in config.instance_group] == [([0], ["0"])]
+    graph = onnx.load(plan).graph
+    types = {model_config_pb2.TYPE_INT32: onnx.TensorProto.INT32, model_config_pb2.TYPE_FP32: 1}
+    for ours, theirs in zip([*config.input, *config.output], [*graph.input, *graph.output], strict=True):
+        tensor = theirs.type.tensor_type
+        assert (ours.name, types[ours.data_type]) == (theirs.name, tensor.elem_type)
+        assert [1, *ours.dims] == [dim.dim_value or -1 for dim in tensor.shape.dim]
+
+
+@pytest.mark.parametrize(("model", "count"), [(ENCODER, 6), (DECODER, 24)])
+def test_cuda_graphs_are_for_exact_shapes_inside_the_profile(plans, model, count):
+    config = parsed(plans, model)
+    least, _, most = ({name: i.dims for name, i in sample.inputs.items()} for sample in config.model_warmup)
+    assert config.optimization.cuda.graphs and len(config.optimization.cuda.graph_spec) == count
+    for spec in config.optimization.cuda.graph_spec:
+        assert spec.batch_size == 1 and not spec.HasField("graph_lower_bound")
+        assert set(spec.input) == {tensor.name for tensor in config.input}
+        for name, shape in spec.input.items():
+            assert all(a <= b <= c for a, b, c in zip(least[name], shape.dim, most[name], strict=True))
+
+
+def test_the_pool_follows_the_contract(tmp_path, tiny, plans):
+    assert server_arguments(plans) == [f"--cuda-memory-pool-byte-size=0:{64 << 20}"]  # Triton's own default
+    contract = parse_contract(
+        "[limits]\nmax_input_tokens=4096\nmax_output_tokens=1024\n[generation]\nmax_tokens=999\nbeam_width=8"
+    )
+    write_plans(compile_stand_in, tiny, tmp_path, None, contract, None)
+    position = 2 * 2 * 3 * 8 * 4  # keys and values, layers, heads, head size, bytes
+    held = 32 * (4096 + 8 * 1024) * position
+    assert held < cuda_pool_bytes(read_layout(tmp_path)) < 1.5 * held
+
+
+def test_a_cpu_bundle_has_no_plan_models_and_no_flags(tmp_path):
+    assert plan_model_files(tmp_path) == {} and server_arguments(tmp_path) == []
+
+
+def test_a_newer_layout_is_refused(tmp_path, plans):
+    text = (plans / "plans.json").read_text(encoding="utf-8")
+    (tmp_path / "plans.json").write_text(text.replace('_version":1', '_version":2'), encoding="utf-8")
+    with pytest.raises(BundleError, match="newer release"):
+        read_layout(tmp_path)
