@@ -42,7 +42,8 @@ def answer_in_order(
     try:
         while True:
             for row, saved in itertools.islice(remaining, concurrency * _LOOK_AHEAD - len(waiting)):
-                waiting.append((row, future := Future()))
+                future: Future[Result] = Future()
+                waiting.append((row, future))
                 if saved is None:
                     work.put((row, future))
                 else:

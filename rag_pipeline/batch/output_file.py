@@ -145,7 +145,7 @@ class OutputFile:
 
     @contextlib.contextmanager
     def _copy(self, file: IO[bytes]) -> Iterator[IO[bytes]]:
-        with tempfile.SpooledTemporaryFile(max_size=1 << 20, dir=self.path.parent) as copy:
+        with tempfile.SpooledTemporaryFile(max_size=1 << 20, dir=str(self.path.parent)) as copy:
             if not self._overwrite:
                 file.seek(0)
                 shutil.copyfileobj(file, copy)
@@ -157,7 +157,7 @@ class OutputFile:
             yield
         except OSError as error:
             raise BadInputError(
-                f"Cannot write {self.path}: {error.strerror}. Put that right and run again, or name another file."
+                f"Cannot write {self.path}: {error.strerror}. Put that right, or name another file."
             ) from None
 
     def _refusal(self, reason: str) -> BadInputError:

@@ -80,12 +80,12 @@ class HttpTransport(Transport):
         except (ValueError, TypeError):
             raise self._not_triton() from None
         if "error" in fields:
-            raise self._stream_refusal(str(fields["error"]))
+            raise self._stream_refusal(str(fields["error"]), 500)
         return {name: np.array(value, dtype=object).reshape(1, -1) for name, value in fields.items()}
 
-    def _stream_refusal(self, message: str) -> PipelineError:
-        """An event carries no status, so the pipeline's wording has to stand in for it."""
-        return self._refusal(503 if "try again" in message.lower() else 500, message)
+    def _stream_refusal(self, message: str, status: int) -> PipelineError:
+        """An event carries no error code, so the pipeline's wording has to stand in for it."""
+        return self._refusal(503 if "try again" in message.lower() else status, message)
 
     @contextlib.contextmanager
     def _post(
@@ -103,7 +103,10 @@ class HttpTransport(Transport):
         try:
             with self._http.stream("POST", path, content=body, headers=headers, timeout=timeout) as response:
                 if response.status_code != 200:
-                    message = _error_message(b"".join(chunks(response)), response.reason_phrase)
+                    reply = b"".join(chunks(response))
+                    if reply.startswith(b"data:"):  # a stream whose first event is an error, always as a 400
+                        raise self._stream_refusal(_error_message(reply[5:], response.reason_phrase), 400)
+                    message = _error_message(reply, response.reason_phrase)
                     raise self._refusal(response.status_code, message)
                 yield response, chunks(response)
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:

@@ -101,6 +101,8 @@ class Transport(ABC):
                 "The server has too little shared memory for this request; send less text at once, "
                 "or enlarge its /dev/shm (Docker: --shm-size=1g)."
             )
+        if re.search(r"Stub process '\w+' is not healthy", message):  # which Triton may call a bad request
+            return UnavailableError(f"A model's process at {self.url} is dead or hung; restart the server.")
         if status in (401, 403, 407):
             return UnavailableError(f"{self.url} denied access ({message}); send credentials with --header.")
         if status == 404 or "unknown model" in message:

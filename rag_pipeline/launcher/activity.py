@@ -15,7 +15,7 @@ _NETLINK_SOCK_DIAG, _SOCK_DIAG_BY_FAMILY, _DUMP_REQUEST = 4, 20, 0x301
 _INET_DIAG_INFO, _ESTABLISHED = 2, 1
 _HEADER = struct.Struct("=IHHII")  # nlmsghdr
 _SOCKET = struct.Struct("=4x2s50xII8x")  # of inet_diag_msg: local port, bytes unread, bytes unsent
-_TCP_INFO = struct.Struct("=44xI4xI72xQ")  # of tcp_info: ms since data was sent, and received; bytes received
+_TCP_INFO = struct.Struct("=44xI4xI64xQQ")  # ms since data was sent, and received; bytes sent, and received
 
 
 def local_http(timeout: float | None) -> httpx.Client:
@@ -43,8 +43,9 @@ def connections_awaiting_reply(port: int) -> list[bool]:
         for message in _established_sockets():
             local_port, unread, unsent = _SOCKET.unpack_from(message)
             if int.from_bytes(local_port) == port:
-                since_sent, since_received, received = _TCP_INFO.unpack_from(_tcp_info(message))
-                awaiting.append(bool(unread or unsent or (received and since_received < since_sent)))
+                since_sent, since_received, sent, received = _TCP_INFO.unpack_from(_tcp_info(message))
+                spoke_last = received and (not sent or since_received < since_sent)
+                awaiting.append(bool(unread or unsent or spoke_last))
     except (OSError, struct.error):
         return []  # some sandboxes have no such table, and the metrics alone must do
     return awaiting

@@ -5,15 +5,17 @@ import json
 import re
 
 _HEADER = re.compile(r"([IWE])\d{4} [\d:.]+ \d+ (\S+):\d+\] ")
-_NO_GPU = re.compile(r"CUDA|[Cc]uda|pinned system memory|GPU metrics|DCGM|number of GPUs")
-_REFUSAL = re.compile(r"failed to load '([^']+)' version \d+: (?:\w[\w ]*: )?(.*)", re.DOTALL)
+_NO_GPU = re.compile(r"CUDA driver|CudaDriverHelper|pinned system memory|GPU metrics|DCGM|number of GPUs")
+_REFUSAL = re.compile(
+    r"failed to load '([^']+)' version \d+: (?:\w[\w ]*: )?(?:\w+(?:Error|Exception): )?(.*)", re.DOTALL
+)
 
 
 def is_noise(line: str) -> bool:
     """Triton's tables and progress, and its complaints about a machine with no GPU."""
     header = _HEADER.match(line)
     if header is None:
-        return line.startswith(("+-", "|")) or not line.strip()
+        return line.startswith(("+-", "|", "Error: Failed to initialize NVML")) or not line.strip()
     return not header[2].endswith(".py") and (header[1] == "I" or bool(_NO_GPU.search(line)))
 
 

@@ -8,6 +8,7 @@ from typing import Self
 
 import psutil
 
+from rag_pipeline.client.transport import open_transport
 from rag_pipeline.launcher.activity import local_http, read_metrics
 from rag_pipeline.launcher.probe import PROBED_MODELS, Probe
 from rag_pipeline.launcher.server import Server
@@ -45,11 +46,13 @@ class Watch:
 
     def __enter__(self) -> Self:
         self._root = psutil.Process(self._server.pid)
+        self._grpc = open_transport(f"grpc://{self._server.grpc_address}", {}, None, timeout=1e6, retries=0)
         self._find_models()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._stop.set()
+        self._grpc.close()
 
     def wait_for_fault(self) -> str | None:
         """What went wrong, as soon as something has. None once the watch is closed."""
@@ -72,7 +75,7 @@ class Watch:
     def _find_models(self) -> None:
         self._models |= self._server.process.models()
         for model in set(self._models.values()).intersection(PROBED_MODELS).difference(self._probes):
-            self._probes[model] = Probe(self._server.url, model, self._stop)
+            self._probes[model] = Probe(self._grpc, self._server.url, model, self._stop)
             self._probes[model].start()
 
     def _examine(self, process: psutil.Process, model: str) -> str | None:
