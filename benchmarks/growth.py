@@ -51,7 +51,7 @@ def starvation(server: Server, bodies: Sequence[bytes]) -> Iterator[str]:
             send, server, [request_body(_STORY, None, max_tokens=250)] * _LONG_CLIENTS, _LONG_CLIENTS
         )
         time.sleep(0.5)
-        short = []
+        short: list[float] = []
         with closing(Connection(server)) as connection:
             while not long.done():
                 short.append(connection.ask(bodies[len(short) % len(bodies)])[0])

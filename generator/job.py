@@ -42,6 +42,7 @@ class Job:
         self._start_token_id = shape.start_token_id
         self._ending_ids = options.stop_token_ids | {shape.end_token_id}
         self._digest = hashlib.sha256()
+        self._cache: Any = None
         self._start(options.beam_width)
         if draft.refusal:
             self._conclude()
@@ -80,7 +81,7 @@ class Job:
         self.encoded = self._cache = None
 
     def _start(self, width: int) -> None:
-        self._cache: Any = None
+        self._cache = None
         self._search: Search = (
             BeamSearch(width, self.options, self._extend)
             if width > 1

@@ -70,7 +70,8 @@ class BeamSearch:
         self.finished: list[Hypothesis] = []
         self._width = width
         self._extend = extend
-        self._considered = width * (2 + len(options.stop_token_ids) + bool(options.stop_words))
+        # Of each beam: enough tokens that `width` of them go on, though others end it.
+        self._considered = width * (3 if options.stop_words else 1) + 1 + len(options.stop_token_ids)
 
     def advance(self, logits: Logits) -> None:
         choices = []  # (-total log-probability, beam, token, the token's log-probability)
@@ -84,7 +85,7 @@ class BeamSearch:
                 choices.append((total - logit - hypothesis.log_probability, beam, token, logit - total))
         running: list[Hypothesis] = []
         parents = []
-        for rank, (_, beam, token, log_probability) in enumerate(sorted(choices)[: self._considered]):
+        for rank, (_, beam, token, log_probability) in enumerate(sorted(choices)):
             longer = self._extend(self.running[beam], token, log_probability, logits[beam])
             if not longer.finish_reason:
                 running.append(longer)

@@ -23,7 +23,7 @@ def open_tokenizer(parameters: Mapping[str, str], model_folder: Path) -> object 
         if name.startswith(_TIKTOKEN) or path.suffix == ".tiktoken":
             return _open_tiktoken(name, path)
         path = path / "tokenizer.json" if path.is_dir() else path
-        return Tokenizer.from_str(path.read_text(encoding="utf-8"))  # type: ignore[no-any-return]
+        return Tokenizer.from_str(path.read_text(encoding="utf-8"))
     except ImportError:
         raise BadInputError(f"The parameter tokenizer is {name}, which needs: pip install tiktoken") from None
     except Exception as error:  # tokenizers raises nothing narrower

@@ -1,18 +1,14 @@
 import json
-import time
 
 import pytest
 
-from tests.support.traffic import BRIDGE, STORY, concurrently
+from tests.support.commands import wait_until
+from tests.support.traffic import BRIDGE, STORY, concurrently, in_flight
 
 
 def events(http, model, **fields):
     reply = http.post(f"/{model}/generate_stream", json=fields)
     return [json.loads(line.removeprefix("data:")) for line in reply.text.splitlines() if line]
-
-
-def in_flight(http):
-    return http.post("/rag_t5/generate", json={"text_input": "", "describe": True}).json()["in_flight"]
 
 
 def test_text_flows_and_only_the_last_event_has_a_status(http):
@@ -53,17 +49,14 @@ def test_more_streams_than_the_backend_has_threads_never_mix(client, grpc_client
     assert len({whole.text_output for whole in wholes}) > 24
 
 
-def test_abandoned_streams_hold_nothing_once_they_end(http):
+def test_abandoned_streams_hold_nothing_once_they_end(http, server):
     def abandon(seed):
         body = {"text_input": STORY, "max_tokens": 48, "temperature": 1, "seed": seed}
         with http.stream("POST", "/rag_pipeline_stream/generate_stream", json=body) as reply:
             return next(reply.iter_lines())
 
     assert all(line.startswith("data:") for line in concurrently(abandon, range(6), 6))
-    deadline = time.monotonic() + 120
-    while in_flight(http) and time.monotonic() < deadline:
-        time.sleep(0.1)
-    assert in_flight(http) == 0
+    wait_until(lambda: in_flight(server) == 0)
     assert (
         events(http, "rag_pipeline_stream", text_input="When did it open?", context=BRIDGE)[-1]["status"]
         == "ok"

@@ -5,6 +5,8 @@ import dataclasses
 import random
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx
+
 from build_engines.question_sets import default_questions
 from generator.bundle import BUNDLE_PATH, open_bundle
 from generator.engines.cpu import CpuEngine
@@ -16,7 +18,8 @@ BRIDGE = (
     "The Øresund Bridge links Copenhagen in Denmark with Malmö in Sweden. It opened in July 2000, and it "
     "carries a motorway on its upper deck and a railway below."
 )
-STORY = "Write a long story about a lighthouse keeper who finds a message in a bottle."
+# It ends in the delimiter, so that a stream's text flows from the first token.
+STORY = "Write a long story about a lighthouse keeper who finds a message in a bottle. Answer:"
 
 
 def own_questions():
@@ -45,7 +48,7 @@ def mixed_requests(rows, count, seed=0):
                 {"stop_words": (" of", ","), "stop_token_ids": (11,)},
                 {
                     "context": None,
-                    "question": f"{STORY} {row['question']}",
+                    "question": f"{row['question']} {STORY}",
                     "max_tokens": choice.choice([8, 40]),
                 },
                 {"context": (request.context[0][:120],), "max_tokens": 2},
@@ -68,6 +71,11 @@ def ask_streamed(client, request):
     """The last response, with the joined pieces as its text."""
     *pieces, last = client.stream(request.question, request.context, **options_of(request))
     return dataclasses.replace(last, text_output="".join(pieces))
+
+
+def in_flight(server):
+    body = {"text_input": "", "describe": True}
+    return httpx.post(f"{server.url}/v2/models/rag_t5/generate", json=body, timeout=120).json()["in_flight"]
 
 
 def concurrently(function, items, clients):

@@ -178,8 +178,8 @@ class Attend:
                 best = self._scale_scores(at, scores + row * padded, scale, position)
                 _softmax(at, scores + row * padded, best, largest, weights + row * padded // 2)
                 scales[row] = numerics.spoil(numerics.spoil(largest * (1 / WIDE_LEVELS), scale), best)
-            steps, strides = (at.length + 1) // 2, (padded // 2, LANES, size, size)
-            multiply("words", Operands(weights, at.values, sums, rows, size // LANES, steps, *strides))
+            steps, across = (at.length + 1) // 2, (padded // 2, LANES, size, size)
+            multiply("words", Operands(weights, at.values, sums, rows, size // LANES, steps, *across))
             with code.loop(rows) as row, code.loop(size, LANES) as channel:
                 attended = sums.load(INTS, row * size + channel).to(F32) * scales.load(F32, row)
                 self.result[(first_row + row) * inner + at.head * size + channel] = attended

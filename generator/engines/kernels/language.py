@@ -154,7 +154,7 @@ class Code:
         self.builder.ret_void()
 
     def constant(self, number: float | list[int], kind: Any = I64) -> Value:
-        if _element(kind) == F32:
+        if _element(kind) == F32 and not isinstance(number, list):
             number = float(np.float32(number))
         return Value(self, ir.Constant(kind, number))
 

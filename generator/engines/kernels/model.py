@@ -15,7 +15,7 @@ from generator.engines.kernels.language import LANES
 from generator.engines.kernels.memory import Arena
 from generator.engines.kernels.numerics import Constants
 from generator.engines.kernels.products import PANEL
-from generator.engines.kernels.program import Plan, Program
+from generator.engines.kernels.program import Argument, Plan, Program
 
 Blanks = dict[str, int | NDArray[Any]]
 
@@ -76,14 +76,18 @@ class Model:
     ) -> Program:
         """`own` are the groups of self-attention, and `cross` those of the encoder's output."""
         rows = len(token_ids)
-        counts = {
+        counts: Blanks = {
             "rows": rows,
             "row_tasks": -(-rows // products.ROWS_PER_TASK),
             "panel_tasks": -(-rows // products.PANEL_ROWS),
             "own_count": len(own),
             "cross_count": len(cross),
         }
-        arrays = {"token_ids": token_ids, "own": np.array(own, np.int64), "cross": np.array(cross, np.int64)}
+        arrays: Blanks = {
+            "token_ids": token_ids,
+            "own": np.array(own, np.int64),
+            "cross": np.array(cross, np.int64),
+        }
         return plan.bind(buffers | counts | arrays)
 
     def _plan_encoder(self) -> Plan:
@@ -135,7 +139,7 @@ class Model:
         self, plan: Plan, kernel: Any, groups: str, layer: int, stride: int, **more: Any
     ) -> None:
         count = f"{groups}_count"
-        arguments = {
+        arguments: dict[str, Argument] = {
             "groups": groups,
             "group_count": count,
             "layer": layer,

@@ -135,7 +135,8 @@ def _write_runner(module: Any) -> None:
         return Value(code, builder.load_atomic(counter.ir, "acquire", 8, typ=I64))
 
     def phase(column: int) -> Pointer:
-        return table + (row.value * _ROW + column) * 2
+        cell: Pointer = table + (row.value * _ROW + column) * 2
+        return cell
 
     with code.repeat(lambda: read(done) < total):
         task = read(claimed)
