@@ -38,7 +38,7 @@ groups:
         # A planned upgrade changes the bundle, the product version or Argo's revision, so it forms its own group.
         expr: |
           count by (namespace, job, bundle_id, version, rollouts_pod_template_hash) (
-            count by (namespace, job, bundle_id, version, rollouts_pod_template_hash, golden_digest) (rag_bundle_info)
+            count by (namespace, job, bundle_id, version, rollouts_pod_template_hash, golden_digest) (rag_bundle_info > 0)
           ) > 1
         for: 5m
         labels:
@@ -50,7 +50,7 @@ groups:
       - alert: UpgradeLeftUnfinished
         expr: |
           count by (namespace, job, bundle_id) (
-            count by (namespace, job, bundle_id, golden_digest) (rag_bundle_info)
+            count by (namespace, job, bundle_id, golden_digest) (rag_bundle_info > 0)
           ) > 1
         for: 2h
         labels:

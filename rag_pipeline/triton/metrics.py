@@ -4,6 +4,7 @@ Each update is one round trip from the stub to the server, so a row updates only
 series that an alert reads is made at load: Prometheus cannot see the first step of a counter born at 1.
 """
 
+import ctypes
 import threading
 from collections.abc import Sequence
 from typing import Any
@@ -20,8 +21,6 @@ _ERROR_KINDS = {BadInputError: "bad_input", UnavailableError: "unavailable", Exc
 
 
 class _Metrics:
-    """Owns the families and their series: Triton deletes each when its Python object goes."""
-
     def __init__(self) -> None:
         self._families: dict[str, Any] = {}
         self._series: dict[tuple[str, ...], Any] = {}
@@ -31,6 +30,9 @@ class _Metrics:
     def close(self) -> None:
         """Call from `finalize`, while the stub can still reach the server. Later updates do nothing."""
         with self._lock:
+            # Triton frees a series with its Python object, even if a reloaded model now shares that series
+            # and goes on writing to it. So these objects are never freed.
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object([*self._series.values(), *self._families.values()]))
             self._series.clear()
             self._families.clear()
 
@@ -80,9 +82,12 @@ class GeneratorMetrics(_Metrics):
         self._declare(
             "rag_bundle_info", "The bundle, and this replica's digest of its golden logits", "GAUGE"
         )
-        self._update(
-            "rag_bundle_info", bundle_id=bundle_id, golden_digest=golden_digest, version=product_version()
-        )
+        self._info = {"bundle_id": bundle_id, "golden_digest": golden_digest, "version": product_version()}
+        self._update("rag_bundle_info", 1, **self._info)
+
+    def close(self) -> None:
+        self._update("rag_bundle_info", -1, **self._info)
+        super().close()
 
     def answered(self, answer: Answer, seconds: float, retried: bool, request_id: str) -> None:
         if is_gate_traffic(request_id):

@@ -12,6 +12,7 @@ import pytest
 
 from rag_pipeline.client import Client, PipelineError
 from tests.support.commands import Running, call_toy, serving, wait_until, write_toy
+from tests.support.rollouts import metrics_of
 from tests.support.traffic import BRIDGE, STORY
 
 WATCHED = "answer_extractor"  # a toy of this name is probed as the real one is
@@ -144,6 +145,12 @@ def test_reloading_under_load_loses_nothing(repository, tmp_path):
         finally:
             done.set()
         assert [client.exception() for client in clients] == [None] * 4
+        metrics = metrics_of(running)
+        successes = sum(
+            value for name, value in metrics.items() if name.startswith("answer_extraction_success")
+        )
+        assert successes == len(answers) <= metrics["rag_request_duration_seconds_count"]
+        assert [value for name, value in metrics.items() if name.startswith("rag_bundle_info")] == [1]
         assert running.process.poll() is None
         assert httpx.get(f"{running.url}/v2/logging").status_code == 403
     assert len(set(answers)) == 1

@@ -115,11 +115,13 @@ class Running:
         return match
 
     def ready(self):
-        self.url, self.grpc_url = self.wait_for(r"Ready: (\S+), (\S+),").groups()
+        addresses = self.wait_for(r"Ready: (\S+), (\S+), metrics at (\S+)")
+        self.url, self.grpc_url, self.metrics_url = addresses.groups()
         return self
 
     def model(self, name):
-        (process,) = (p for p in self.family if any(f"/{name}/1/model.py" in word for word in p.cmdline()))
+        living = filter(is_alive, self.family)
+        (process,) = (p for p in living if any(f"/{name}/1/model.py" in word for word in p.cmdline()))
         return process
 
     def exit_status(self):
