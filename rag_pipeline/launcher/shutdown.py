@@ -26,9 +26,10 @@ def drain(server: Server, seconds: float = DRAIN_SECONDS) -> bool:
     """Returns once the server may be killed: False if it was still at work after `seconds`."""
     deadline = time.monotonic() + seconds
     grpc = open_transport(f"grpc://{server.grpc_address}", {}, None, timeout=seconds + 1, retries=0)
-    with local_http(timeout=2) as http, contextlib.closing(grpc):
+    # `holder` is used only once, because httpx closes its idle connections whenever it sends again.
+    with local_http(timeout=2) as holder, local_http(timeout=2) as http, contextlib.closing(grpc):
         with contextlib.suppress(httpx.HTTPError):
-            http.get(f"{server.url}/v2/health/live")
+            holder.get(f"{server.url}/v2/health/live")
         server.process.terminate()
         if not _wait_until_quiet(server, http, grpc, deadline):
             return False
