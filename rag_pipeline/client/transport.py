@@ -30,6 +30,14 @@ class DeadlineError(UnavailableError):
     """The server took the request, and did not answer in time."""
 
 
+class DeadModelError(UnavailableError):
+    """Triton found that a model's process no longer answers."""
+
+    def __init__(self, url: str, model: str) -> None:
+        super().__init__(f"The process of the model {model} at {url} is dead or hung; restart the server.")
+        self.model = model
+
+
 class Transport(ABC):
     """Calls any model of one server. Safe to share between threads."""
 
@@ -101,8 +109,9 @@ class Transport(ABC):
                 "The server has too little shared memory for this request; send less text at once, "
                 "or enlarge its /dev/shm (Docker: --shm-size=1g)."
             )
-        if re.search(r"Stub process '\w+' is not healthy", message):  # which Triton may call a bad request
-            return UnavailableError(f"A model's process at {self.url} is dead or hung; restart the server.")
+        # Triton may call this a bad request.
+        if dead := re.search(r"Stub process '(.+?)(?:_\d+)*' is not healthy", message):
+            return DeadModelError(self.url, dead[1])
         if status in (401, 403, 407):
             return UnavailableError(f"{self.url} denied access ({message}); send credentials with --header.")
         if status == 404 or "unknown model" in message:

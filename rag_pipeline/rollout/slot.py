@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import re
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -15,14 +14,13 @@ from build_engines.inputs.questions import Question
 from generator.errors import EngineError, PipelineError, UnavailableError
 from generator.request import Answer
 from rag_pipeline.client.tensors import read_answer, request_tensors, text_of
-from rag_pipeline.client.transport import ServerFullError, Tensors, Transport
+from rag_pipeline.client.transport import DeadModelError, ServerFullError, Tensors, Transport
 from rag_pipeline.rollout.description import Description
 from rag_pipeline.rollout.divergence import Token, Trace
 from rag_pipeline.rollout.matrix import Case
 from rag_pipeline.triton.counting import GATE_REQUEST_PREFIX
 
 _PROBE_SECONDS = 15.0  # probes pass any queue, so a healthy server needs a small part of this
-_DEAD_PROCESS = re.compile(r"Stub process (?:'(\w+?)(?:_\d+)+' )?is not healthy")
 _TRUE = np.array([[True]])
 _NO_PASSAGES = Question("probe", "Is every model there?", (), None)
 
@@ -114,12 +112,12 @@ class Slot:
     def _failing_as(self, doing: str) -> Iterator[None]:
         try:
             yield
+        except DeadModelError as dead:
+            model = self._without_secrets(dead.model)
+            message = f"{self.name} is broken: the process of its model {model} has died. Restart {self.url}."
+            raise SlotError(self, message, 1) from None
         except PipelineError as error:
-            if dead := _DEAD_PROCESS.search(str(error)):
-                model = f"its model {dead[1]}" if dead[1] else "one of its models"
-                message = f"{self.name} is broken: the process of {model} has died. Restart {self.url}."
-            else:
-                message = f"{self.name} failed {doing}. {self._without_secrets(str(error))}"
+            message = f"{self.name} failed {doing}. {self._without_secrets(str(error))}"
             raise SlotError(self, message, error.exit_status) from None
 
     def _without_secrets(self, message: str) -> str:

@@ -83,9 +83,7 @@ class Rehearsal:
         command = ["sh", "-c", 'exec "$@" 3<&0', "sh", self.folder / "cutover.sh", *self.urls, *SMALL]
         environment = ENVIRONMENT | {"PATH": f"{self.folder}:{ENVIRONMENT['PATH']}"}
         with subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, encoding="utf-8") as script:
-            wait_until(
-                lambda: script.poll() is not None or (self.folder / "state/trial").exists(), "the gate"
-            )
+            wait_until(lambda: script.poll() is not None or (self.folder / "state/trial").exists())
             trial = self.next_slots(trial_requests) if script.poll() is None else []
             script.communicate("\n")
         return script.returncode, trial
