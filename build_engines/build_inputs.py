@@ -12,7 +12,7 @@ from build_engines import calibration_cache, question_sets
 from build_engines.calibration_cache import CalibrationCache, CalibrationData
 from build_engines.checkpoint import Checkpoint, open_checkpoint
 from build_engines.inputs.questions import Question
-from build_engines.inputs.text import read_text
+from build_engines.inputs.text import read_toml_text
 from build_engines.model_source import DEFAULT_MODEL
 from build_engines.reporter import Reporter
 from build_engines.target import Target
@@ -69,7 +69,7 @@ def load_contract(name: str) -> BundleContract:
         return load_preset(name)
     if name != "-" and not os.path.lexists(name):
         raise BadInputError(f"The contract {name} is neither a file nor a preset ({', '.join(PRESETS)}).")
-    return parse_contract(read_text(name), origin=name)
+    return parse_contract(read_toml_text(name), origin=name)
 
 
 def read_inputs(options: BuildOptions, target: Target, reporter: Reporter) -> BuildInputs:

@@ -1,7 +1,6 @@
 """Whatever stops a build, the repository holds one whole bundle, and a running server does not notice."""
 
 import resource
-import shutil
 import subprocess
 import sys
 import threading
@@ -16,6 +15,7 @@ from generator.bundle import BUNDLE_PATH
 from rag_pipeline.client import Client
 from rag_pipeline.launcher import Server
 from tests.support.building import COMMAND, arguments, contents, run
+from tests.support.needs import own_mounts
 
 # Runs a command once for each step at which it changes the repository, and kills it just before that step.
 # Each run is a fork, so that the imports are paid for once.
@@ -84,9 +84,6 @@ def test_a_file_size_limit_leaves_the_previous_repository(first, second, again, 
 def test_a_mount_point_is_written_if_it_has_room_and_left_whole_if_not(
     spare_kilobytes, status, first, second, again, tmp_path
 ):
-    unshare = ["unshare", "--map-root-user", "--mount"]
-    if not shutil.which("unshare") or subprocess.run([*unshare, "true"], capture_output=True).returncode:
-        pytest.skip("this machine gives a process no mounts of its own")
     (disk := tmp_path / "disk").mkdir()
     size = sum(path.stat().st_size + 4096 for path in first.out.rglob("*")) + 1000 * spare_kilobytes
     script = """disk=$1 after=$2; mount -t tmpfs -o size=$3 small "$disk" && cp -r "$4"/. "$disk" || exit 99
@@ -100,7 +97,7 @@ def test_a_mount_point_is_written_if_it_has_room_and_left_whole_if_not(
         *arguments(again(model=second.model, out=disk)),
     ]
     result = subprocess.run(
-        [*unshare, "sh", "-c", script, "sh", *words], capture_output=True, encoding="utf-8"
+        [*own_mounts(), "sh", "-c", script, "sh", *words], capture_output=True, encoding="utf-8"
     )
     assert result.returncode == status, result.stderr
     assert contents(tmp_path / "after") == contents(first.out if status else second.out)

@@ -8,10 +8,10 @@ from safetensors.numpy import load_file, save_file
 
 from build_engines.build import build
 from build_engines.checkpoint import open_checkpoint
-from generator.bundle import BUNDLE_PATH, open_bundle
 from generator.errors import BadInputError
 from generator.tokenizer import Tokenizer
-from tests.support.building import as_fp32, edit_json, quick_options
+from tests.support.building import edit_json, quick_options
+from tests.support.reference import assert_matches, reference_model
 from tests.support.tiny_models import write_tiny_t5
 
 T5_1_0 = {"feed_forward_proj": "relu", "tie_word_embeddings": True}
@@ -23,25 +23,6 @@ KINDS = {
     "fp16": {"dtype": "float16", **T5_1_0},
     "bf16 in shards": {"dtype": "bfloat16", "shards": 3, "num_decoder_layers": 3},
 }
-
-
-def reference_model(folder):
-    import torch
-    from transformers import T5ForConditionalGeneration
-
-    return T5ForConditionalGeneration.from_pretrained(folder, dtype=torch.float32).eval()
-
-
-def assert_matches(model, options):
-    import torch
-
-    build(as_fp32(options))
-    bundle, expected = open_bundle(options.out / BUNDLE_PATH), []
-    for case in bundle.golden.logits.cases:
-        with torch.no_grad():
-            output = model(torch.tensor([case.input_ids]), labels=torch.tensor([case.output_ids]))
-        expected.append(output.logits[0].numpy())
-    np.testing.assert_allclose(bundle.golden_logits, np.concatenate(expected), atol=1e-4)
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -80,8 +80,7 @@ def test_verify_and_the_server_refuse_with_the_file_and_the_remedy(case, copy):
     before = contents(copy)
     with pytest.raises(BundleError, match=message):
         verify(copy)
-    server = Server(copy, threads=1, extra_args=["--load-model=rag_t5"], open_apis=["model-repository"])
-    with pytest.raises(PipelineError, match=message), server:
+    with pytest.raises(PipelineError, match=message), (server := Server(copy, threads=1)):
         pass
     assert re.search(message, server.log_text())
     assert contents(copy) == before

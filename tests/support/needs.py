@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -21,6 +22,23 @@ def program(name):
     """The path of an outside program, from PATH or from where .ci/run installs it."""
     folders = [ROOT / ".venv" / "bin", ROOT / ".tools" / "bin", os.environ["PATH"], "/usr/sbin"]
     return shutil.which(name, path=os.pathsep.join(map(str, folders))) or absent(f"{name} is not installed")
+
+
+def python(version):
+    """An interpreter such as "3.12", from PATH or from pyenv, whose shims run only the chosen one."""
+    pyenv = Path(os.environ.get("PYENV_ROOT", "~/.pyenv")).expanduser()
+    for path in (shutil.which(f"python{version}"), *pyenv.glob(f"versions/{version}.*/bin/python")):
+        if path and subprocess.run([path, "-c", ""], capture_output=True).returncode == 0:
+            return str(path)
+    return absent(f"Python {version} is not installed")
+
+
+def own_mounts():
+    """The start of a command that may mount what it likes, and changes nothing outside itself."""
+    unshare = ["unshare", "--map-root-user", "--mount"]
+    if not shutil.which("unshare") or subprocess.run([*unshare, "true"], capture_output=True).returncode:
+        pytest.skip("this machine gives a process no mounts of its own")
+    return unshare
 
 
 def data_file(name):
