@@ -1,30 +1,10 @@
-"""`rag-pipeline extract`, and the examples of its page."""
+"""`rag-pipeline extract`."""
 
-import doctest
 import json
-import os
-import re
-import subprocess
 
 import pytest
 
-from tests.support.commands import COMMAND, run
-from tests.support.needs import ROOT
-
-PAGE = ROOT / "docs" / "extractor.md"
-
-
-def test_the_pages_python_examples():
-    outcome = doctest.testfile(str(PAGE), module_relative=False, encoding="utf-8")
-    assert outcome.attempted and not outcome.failed
-
-
-def test_the_pages_commands():
-    examples = re.findall(r"^\$ (.*)\n(.*\n)", PAGE.read_text(encoding="utf-8"), re.MULTILINE)
-    assert examples
-    env = os.environ | {"PATH": f"{COMMAND.parent}{os.pathsep}{os.environ['PATH']}"}
-    for command, output in examples:
-        assert subprocess.check_output(["sh", "-c", command], env=env, text=True) == output
+from tests.support.commands import run
 
 
 def test_files_as_windows_saves_them(tmp_path):

@@ -1,0 +1,153 @@
+"""`ask --input`: order, bad rows, scores, spreadsheets and resuming."""
+
+import csv
+import io
+import json
+import signal
+import time
+from dataclasses import asdict
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from generator.request import Answer
+from rag_pipeline.batch.answering import answer_in_order
+from rag_pipeline.batch.formats import format_for
+from tests.support.commands import Running, run, wait_until
+from tests.support.needs import ROOT
+from tests.support.rollouts import metrics_of, write_questions
+
+EXAMPLES = ROOT / "examples" / "questions.jsonl"
+BLANK = ("ok", "", "", "stop", 0.0, (-1, -1, -1), False, 0, 0, "", "")
+
+
+def years(count):
+    return [
+        {"id": f"q{year}", "question": "When did it open?", "context": f"The mill opened in {year}."}
+        for year in range(1800, 1800 + count)
+    ]
+
+
+def read_results(path):
+    if path.suffix in (".csv", ".tsv"):
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            return list(csv.DictReader(file, delimiter="," if path.suffix == ".csv" else "\t"))
+    text = path.read_text(encoding="utf-8")
+    return json.loads(text) if path.suffix == ".json" else list(map(json.loads, text.splitlines()))
+
+
+def rows_answered(server):
+    return metrics_of(server)["rag_request_duration_seconds_count"]
+
+
+@pytest.fixture
+def ask(server):
+    return lambda source, *more: run("ask", "--input", source, "--url", server.url, *more)
+
+
+def test_answers_come_in_order_with_their_scores(ask):
+    result = ask(EXAMPLES)
+    assert [(row["id"], row["text_output"]) for row in map(json.loads, result.stdout.splitlines())] == [
+        ("bridge", "July 2000"),
+        ("island", "Peberholm"),
+        ("tea", "Camellia sinensis"),
+        ("orbit", "Michael Collins"),
+    ]
+    assert "Answered 4 of 4 rows. Exact match 100.0, F1 100.0" in result.stderr
+
+
+def test_a_bad_row_is_reported_and_loses_no_other(ask, tmp_path):
+    first, last = map(json.dumps, years(2))
+    too_long = json.dumps({"id": "long", "question": "why " * 600, "context": "Because."})
+    (tmp_path / "q.jsonl").write_text(f'{first}\n{{"question": \n{too_long}\n{last}\n', encoding="utf-8")
+    result = ask(tmp_path / "q.jsonl")
+    rows = list(map(json.loads, result.stdout.splitlines()))
+    assert [row.get("text_output") for row in rows] == ["1800", None, None, "1801"]
+    assert "line 2: it is not valid JSON" in rows[1]["error"]
+    assert "line 3: text_input takes" in rows[2]["error"]
+    assert result.returncode == 2
+    assert "2 of 4 rows failed" in result.stderr
+
+
+def test_a_formula_stays_text_in_a_spreadsheet(ask, tmp_path):
+    row = {"id": '=HYPERLINK("x")', "question": "When?", "context": "In 1800."}
+    ask(write_questions(tmp_path / "q.jsonl", [row]), "--output", tmp_path / "a.csv")
+    [written] = read_results(tmp_path / "a.csv")
+    assert written["id"] == '\'=HYPERLINK("x")'
+    assert float(written["score"]) < 0  # a negative number stays one
+
+
+@given(st.text("=+-@'\t\r\n \",;a1"))
+def test_any_answer_stays_text_in_a_table_and_is_read_back(text):
+    table, result = format_for(Path("a.csv")), {"id": "1", **asdict(Answer(text, *BLANK))}
+    data = table.encode(result, is_first=True)
+    [cells] = csv.reader(io.StringIO(data.decode(), newline=""))
+    assert not cells[1].lstrip().startswith(("=", "+", "-", "@")) or float(cells[1]) < 0
+    assert [table.decode(row)["text_output"] for row in table.split(io.BytesIO(data))] == [text]
+
+
+@pytest.mark.parametrize("suffix", [".jsonl", ".json", ".csv", ".tsv"])
+def test_a_file_cut_in_the_middle_of_a_row_is_completed(ask, server, tmp_path, suffix):
+    source, output = write_questions(tmp_path / "q.jsonl", years(6)), tmp_path / f"a{suffix}"
+    ask(source, "--output", output)
+    whole, before = output.read_bytes(), rows_answered(server)
+    output.write_bytes(whole[: whole.index(b"q1804") + 20])
+    assert "Resuming: 4 of 6" in ask(source, "--output", output).stderr
+    assert (output.read_bytes(), rows_answered(server) - before) == (whole, 2)
+    assert [row["text_output"] for row in read_results(output)] == [str(year) for year in range(1800, 1806)]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_an_interrupted_run_goes_on_where_it_stopped(ask, server, tmp_path, number):
+    source, output = write_questions(tmp_path / "q.jsonl", years(150)), tmp_path / "a.jsonl"
+    with Running(
+        "ask", "--input", source, "--output", output, "--url", server.url, "--concurrency", 2
+    ) as first:
+        wait_until(lambda: output.exists() and output.read_bytes().count(b"\n") >= 3)
+        first.process.send_signal(number)
+        assert first.exit_status() != 0
+    kept = output.read_bytes().count(b"\n")
+    assert f"Resuming: {kept} of 150" in ask(source, "--output", output).stderr
+    assert [row["id"] for row in read_results(output)] == [row["id"] for row in years(150)]
+
+
+def test_only_a_row_that_was_edited_is_asked_again(ask, server, tmp_path):
+    rows, output = years(4), tmp_path / "a.jsonl"
+    ask(write_questions(tmp_path / "q.jsonl", rows), "--output", output)
+    rows[1]["context"], before = "The mill opened in 1999.", rows_answered(server)
+    ask(write_questions(tmp_path / "q.jsonl", rows), "--output", output)
+    assert [row["text_output"] for row in read_results(output)] == ["1800", "1999", "1802", "1803"]
+    assert rows_answered(server) - before == 1
+
+
+def test_somebody_elses_file_is_never_overwritten_unasked(ask, tmp_path):
+    notes = tmp_path / "notes.csv"
+    notes.write_text("my,notes\n", encoding="utf-8")
+    for source, remedy in ((EXAMPLES, "--overwrite"), (write_questions(tmp_path / "q.jsonl", years(1)), "")):
+        output = notes if remedy else source
+        before = output.read_bytes()
+        result = ask(source, "--output", output)
+        assert (result.returncode, output.read_bytes()) == (2, before)
+        assert (remedy or "is the input file") in result.stderr
+    assert ask(EXAMPLES, "--output", notes, "--overwrite").returncode == 0
+    assert len(read_results(notes)) == 4
+
+
+def test_rows_are_read_only_a_little_ahead_of_the_results():
+    read = 0
+
+    def rows():
+        nonlocal read
+        for read in range(2000):
+            yield read, None
+
+    def answer(row):
+        time.sleep(0.05 * (row == 0))  # all the others overtake it
+        return {"id": row}
+
+    for expected, (row, result) in enumerate(answer_in_order(rows(), answer, concurrency=4)):
+        assert row == result["id"] == expected
+        assert read - row <= 16
+    assert expected == 1999
