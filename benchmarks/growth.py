@@ -1,4 +1,4 @@
-"""Does cost grow faster than the work? Ten times the passages, the output and the clients, through HTTP."""
+"""Does cost grow faster than the work? Ten times the passages, text, output and clients, through HTTP."""
 
 import argparse
 import statistics
@@ -27,6 +27,21 @@ def passages(server: Server, questions: Sequence[Question]) -> Iterator[str]:
             for at, row in enumerate(spread(questions, 30))
         ]
         yield f"| {count} passage(s) | p50 {_p50(send(server, bodies, 1).latencies)} |"
+
+
+def text_size(server: Server, questions: Sequence[Question]) -> Iterator[str]:
+    """One passage, up to the limit on a row. Run this first: a process's peak memory only ever grows."""
+    prose = "\n\n".join(dict.fromkeys(text for question in questions for text in question.context or ()))
+    idle = _peak_megabytes(server)
+    for size in (40_000, 400_000, 4_000_000):
+        text = (prose * (size // len(prose) + 1))[:size]
+        run = send(server, [request_body(row.question, [text]) for row in spread(questions, 5)], 1)
+        yield f"| {size // 1000:,} kB of text | p50 {_p50(run.latencies)}, {_peak_megabytes(server) - idle:+.0f} MB at peak |"
+
+
+def _peak_megabytes(server: Server) -> float:
+    statuses = (Path(f"/proc/{process.pid}/status").read_text("utf-8") for process in server.process.family())
+    return sum(int(status.partition("VmHWM:")[2].split()[0]) for status in statuses) / 1000
 
 
 def output_length(server: Server) -> Iterator[str]:
@@ -76,6 +91,7 @@ def main() -> None:
         send(server, bodies[:5], 1)
         print(f"{options.model} on {cpu_name()}\n\n| Work | Cost |\n|---|---|")
         for part in (
+            text_size(server, questions),
             passages(server, questions),
             output_length(server),
             clients(server, bodies),
