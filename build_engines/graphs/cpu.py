@@ -22,7 +22,7 @@ from generator.errors import BadInputError
 RECIPE: dict[str, Any] = {
     "name": "cpu",
     "arithmetic_version": arithmetic.VERSION,
-    "weights": "7 bits, one scale for each output channel",
+    "weights": "8 bits, one scale for each output channel, which fits 16-bit lanes",
     "activations": "8 bits, one scale for each token",
     "attention": "16-bit integers, one scale for each token and head",
     "smoothing": 0.5,

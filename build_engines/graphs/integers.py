@@ -28,7 +28,7 @@ class IntegerLowering(FloatLowering):
         peaks = self.statistics.get(name)
         if peaks is None or peaks.shape != matrix.shape[:1]:
             raise BadInputError(f"The calibration has no {len(matrix)} values for {name}; calibrate again.")
-        weight = quantize_matrix(name, matrix, peaks, arithmetic.WEIGHT_LEVELS)
+        weight = quantize_matrix(name, matrix, peaks, arithmetic.WEIGHT_LEVELS, fit_lanes=True)
         gain = (self.gain(product) if product.norm else np.float32(1)) / weight.smoothing
         smoothed = op("Mul", hidden, graph.weight(f"{name}.gain", gain))
         levels, scale = self._quantize(smoothed, arithmetic.ACTIVATION_LEVELS)

@@ -8,7 +8,12 @@ import math
 
 VERSION = 1
 
-WEIGHT_LEVELS = 63  # with more, x86's pairwise byte products saturate: 2 * 255 * 63 < 2 ** 15
+WEIGHT_LEVELS = 127
+# x86 without VNNI multiplies bytes in pairs, into 16-bit lanes. Of each run of 4 * LANE_STEPS inputs, a lane
+# takes every other pair. Its positive weights sum to at most LANE_WEIGHT, and so do its negative ones, so it
+# can neither saturate nor overflow: 255 * 128 < 2 ** 15. The kernels widen it once a run, not once a pair.
+LANE_STEPS = 4
+LANE_WEIGHT = 128
 ACTIVATION_LEVELS = 127
 ACTIVATION_ZERO = 128  # activations are stored unsigned
 WIDE_LEVELS = 32767  # a norm's terms, attention's values and its probabilities

@@ -141,6 +141,16 @@ def test_a_channel_that_calibration_never_heard_is_not_amplified_without_bound()
     assert quantized.integers.T.tolist() == [[32, 64, 64, 64], [0, 0, 0, 0]]
 
 
+@pytest.mark.parametrize("inputs", [5, 24, 512])
+@pytest.mark.parametrize("mean", [-3, 0, 3])
+def test_no_activations_can_overflow_a_16_bit_lane(inputs, mean):
+    matrix = np.random.default_rng(inputs).normal(mean, 1, (inputs, 2000)).astype(np.float32)
+    integers = quantize_matrix("wi", matrix, np.ones(inputs, np.float32), 127, fit_lanes=True).integers
+    lanes = np.pad(integers, ((0, -inputs % 16), (0, 0))).astype(int).reshape(-1, 4, 2, 2, 2000)
+    worst = max(255 * np.maximum(sign * lanes, 0).sum(axis=(1, 3)).max() for sign in (1, -1))
+    assert 0.95 * 2**15 < worst < 2**15
+
+
 def test_a_weight_that_is_not_finite_is_refused():
     with pytest.raises(BadInputError, match="wo has weights"):
         quantize_matrix("wo", np.array([[1, np.nan]], np.float32), np.ones(1, np.float32), 63)

@@ -45,9 +45,10 @@ def ids(*values):
 
 @pytest.mark.parametrize("isa", INSTRUCTION_SETS, ids=lambda isa: isa.name)
 def test_each_instruction_set_gives_the_graphs_bits_at_every_edge(tiny, isa):
-    if isa not in supported_instruction_sets():
-        pytest.skip(f"this CPU lacks {isa.name}")
     engines = tiny("flan")
+    if isa not in supported_instruction_sets():
+        KernelEngine(open_engine_files(engines.int8), engines.shape, 1, isa).close()
+        pytest.skip(f"the kernels compile, but this CPU lacks {isa.name}")
     assert_same_bits_as_the_graphs(engines.int8, engines.shape, scripts(EDGES, beams=(1, 2, 5, 13, 64)), isa)
 
 

@@ -4,11 +4,13 @@ All of them compute the same exact sums, so the choice changes speed alone.
 """
 
 import platform
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from llvmlite import binding
 
+from generator.engines.arithmetic import LANE_STEPS
 from generator.engines.kernels.language import (
     I8,
     I16,
@@ -56,7 +58,7 @@ def supported_instruction_sets() -> list[InstructionSet]:
 class Operands(NamedTuple):
     """sums[row, strip, lane] = the sum over steps of dot(left[row, step], right[strip, step, lane]).
 
-    A strip is LANES columns. Strides count cells.
+    A strip is LANES columns. Strides count cells. Bytes come in whole runs of LANE_STEPS steps.
     """
 
     left: Pointer
@@ -97,31 +99,49 @@ def write_multiply(module: Any, isa: InstructionSet, cell: Cell) -> None:
 def _tile(isa: InstructionSet, cell: Cell, tile: Operands) -> None:
     code, register = tile.left.code, vector(I32, isa.lanes)
     columns = range(0, tile.strips * LANES, isa.lanes)
-    sums = [[Variable(code.constant(0, register)) for _ in columns] for _ in range(tile.rows)]
-    with code.loop(tile.steps) as step:
-        at_step = tile.right + step * tile.step_stride
-        rights = [at_step.load(register, tile.strip_stride * (at // LANES) + at % LANES) for at in columns]
-        for row, row_sums in enumerate(sums):
-            left = tile.left.load(I32, tile.left_stride * row + step).broadcast(isa.lanes)
-            for total, right in zip(row_sums, rights, strict=True):
-                total.value = _add_dot(isa, cell, total.value, left, right)
-    for row, row_sums in enumerate(sums):
-        for column, total in zip(columns, row_sums, strict=True):
-            tile.sums[tile.sums_stride * row + column] = total.value
+    sums = {(row, at): Variable(code.constant(0, register)) for row in range(tile.rows) for at in columns}
 
+    def operands(step: Value, later: int = 0) -> Iterator[tuple[tuple[int, int], Value, Value]]:
+        for row in range(tile.rows):
+            left = tile.left.load(I32, tile.left_stride * row + step + later).broadcast(isa.lanes)
+            for at in columns:  # LLVM loads each only once for all rows
+                at_step = tile.right + (step + later) * tile.step_stride
+                yield (row, at), left, at_step.load(register, tile.strip_stride * (at // LANES) + at % LANES)
 
-_BYTE_PAIRS = {16: "avx512.pmaddubs.w.512", 8: "avx2.pmadd.ub.sw", 4: "ssse3.pmadd.ub.sw.128"}
-_WORD_PAIRS = {16: "avx512.pmaddw.d.512", 8: "avx2.pmadd.wd", 4: "sse2.pmadd.wd"}
+    if cell == "words" or isa.has_dot:
+        with code.loop(tile.steps) as step:
+            for place, left, right in operands(step):
+                sums[place].value = _add_dot(isa, cell, sums[place].value, left, right)
+    else:
+        with code.loop(tile.steps, LANE_STEPS) as step:
+            lanes = {place: _byte_pairs(isa, left, right) for place, left, right in operands(step)}
+            for later in range(1, LANE_STEPS):
+                for place, left, right in operands(step, later):
+                    lanes[place] += _byte_pairs(isa, left, right)
+                    if later == LANE_STEPS - 1:
+                        sums[place].value += _word_pairs(isa, lanes[place], lanes[place].like(1))
+    for (row, at), total in sums.items():
+        tile.sums[tile.sums_stride * row + at] = total.value
 
 
 def _add_dot(isa: InstructionSet, cell: Cell, total: Value, left: Value, right: Value) -> Value:
-    call, register = total.code.call, total.ir.type
-    if isa.has_dot:
-        instruction = "vpdpbusd" if cell == "bytes" else "vpdpwssd"
-        return call(f"llvm.x86.avx512.{instruction}.{isa.lanes * 32}", register, total, left, right)
+    if not isa.has_dot:
+        return total + _word_pairs(isa, left, right)
+    instruction = "vpdpbusd" if cell == "bytes" else "vpdpwssd"
+    return total.code.call(
+        f"llvm.x86.avx512.{instruction}.{isa.lanes * 32}", total.ir.type, total, left, right
+    )
+
+
+def _byte_pairs(isa: InstructionSet, left: Value, right: Value) -> Value:
+    name = {16: "avx512.pmaddubs.w.512", 8: "avx2.pmadd.ub.sw", 4: "ssse3.pmadd.ub.sw.128"}[isa.lanes]
     as_bytes, as_words = vector(I8, isa.lanes * 4), vector(I16, isa.lanes * 2)
-    if cell == "bytes":  # this instruction saturates, but never with 7-bit weights
-        left = call(f"llvm.x86.{_BYTE_PAIRS[isa.lanes]}", as_words, left.view(as_bytes), right.view(as_bytes))
-        right = left.like(1)
-    pairs = call(f"llvm.x86.{_WORD_PAIRS[isa.lanes]}", register, left.view(as_words), right.view(as_words))
-    return total + pairs
+    return left.code.call(f"llvm.x86.{name}", as_words, left.view(as_bytes), right.view(as_bytes))
+
+
+def _word_pairs(isa: InstructionSet, left: Value, right: Value) -> Value:
+    name = {16: "avx512.pmaddw.d.512", 8: "avx2.pmadd.wd", 4: "sse2.pmadd.wd"}[isa.lanes]
+    as_words = vector(I16, isa.lanes * 2)
+    return left.code.call(
+        f"llvm.x86.{name}", vector(I32, isa.lanes), left.view(as_words), right.view(as_words)
+    )
