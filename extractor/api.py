@@ -12,6 +12,7 @@ from extractor.tape import Tape
 from extractor.tokens import Vocabulary, vocabulary_of
 
 _DEFAULT_CONTRACT = Contract()
+_NOTHING = Extraction(None, "no_answer", "empty_output")
 # Other servers' names for the two reasons are accepted too.
 _FINISHED = (
     "stop",
@@ -55,7 +56,7 @@ def extract(
     candidates = _candidates(text_or_candidates)
     cut_offs = _cut_offs(finish_reason, len(candidates))
     setting, vocabulary = _prepare(contract, prompt, tokenizer)
-    best, best_rank = Extraction(None, "no_answer", "empty_output"), 4
+    best, best_rank = _NOTHING, 4
     for index, (candidate, cut_off) in enumerate(zip(candidates, cut_offs, strict=True)):
         reader = Reader(setting)
         source = Source(reader.tape, vocabulary, setting.contract.stop_token_ids)
@@ -130,6 +131,8 @@ def _prepare(contract: object, prompt: Chunk | None, tokenizer: object) -> tuple
 
 
 def _candidates(given: object) -> Sequence[object]:
+    if isinstance(given, str):
+        return [given]
     values = as_list(given)
     if isinstance(values, list | tuple) and not (values and isinstance(values[0], Integral)):
         return values
@@ -137,7 +140,7 @@ def _candidates(given: object) -> Sequence[object]:
 
 
 def _cut_offs(finish_reason: object, count: int) -> list[bool]:
-    if not isinstance(finish_reason, list | tuple):
+    if isinstance(finish_reason, str) or not isinstance(finish_reason, list | tuple):
         return [_is_cut_off(finish_reason)] * count
     if len(finish_reason) != count:
         raise RAGExtractorError(

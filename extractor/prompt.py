@@ -52,7 +52,7 @@ class Prompt:
             if rest and (not rest[1] or delimiter.kind is Kind.FIELD):
                 self.last_delimiter, self.open_quote = delimiter, rest[1]
 
-    @property
+    @cached_property
     def ends_in_reasoning(self) -> bool:
         # Only a tag that begins a line or ends the prompt: "reason inside <think> tags" opens nothing.
         tag = _LAST_THINK_TAG.search(self.text, max(0, len(self.text) - _TAIL))

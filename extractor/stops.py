@@ -9,6 +9,9 @@ class Stops:
         self._initials = {stop[0] for stop in self._sorted}
         self._longest = max(map(len, self._sorted), default=0)
 
+    def __bool__(self) -> bool:
+        return bool(self._sorted)
+
     def clear_length(self, text: str, more_to_come: bool) -> tuple[int, bool]:
         """How much of `text` is certain to lie before any stop, and whether a stop is certain to follow."""
         if not self._sorted or (len(text) < 64 and self._initials.isdisjoint(text)):

@@ -57,7 +57,10 @@ class Tape:
 
     def obey_stops(self, stops: Stops, start: int) -> None:
         """Stops count from `start`, where the echoed prompt ends and the model's own text begins."""
-        self._stops, self._stopping = stops, True
+        self._stopping = True
+        if not (start or stops or self._stop_tokens):
+            return
+        self._stops = stops
         self._first_stop_token = next((at for at in self._stop_tokens if at >= start), None)
         self._offset = self.limit = start
         self._window, self._closed = "", False
@@ -113,7 +116,8 @@ class Tape:
 
     def match(self, pattern: Pattern, position: int) -> Waiting[Hit | None]:
         """The match that begins at `position`."""
-        self._reach_back(position)
+        if self._offset:
+            self._reach_back(position)
         while not self._closed and pattern.probe.match(self._window, position - self._offset, partial=True):
             self._forget_before(position)
             yield
@@ -125,7 +129,8 @@ class Tape:
         self, pattern: Pattern, position: int, passed: Callable[[str], None] | None = None
     ) -> Waiting[Hit | None]:
         """The first match from `position`. `passed` gets the text before it, as soon as that is certain."""
-        self._reach_back(position)
+        if self._offset:
+            self._reach_back(position)
         while True:
             offset = self._offset
             certain = self.limit if self._closed else self._certain_until(pattern, position)
