@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Protocol
 
 from benchmarks import http_load, peers
-from benchmarks.workload import Row, Run
+from benchmarks.workload import NO_SHEDDING, Row, Run
 from generator.bundle import Bundle
 from rag_pipeline.launcher import Server
 
@@ -34,7 +34,7 @@ class Ours:
     def __init__(self, repository: Path, threads: int, stack: ExitStack) -> None:
         self.setting = f"{threads} thread(s)"
         start = time.perf_counter()
-        self._server = stack.enter_context(Server(repository, threads=threads))
+        self._server = stack.enter_context(Server(repository, threads=threads, env=NO_SHEDDING))
         self.start_seconds = time.perf_counter() - start
 
     def run(self, rows: Sequence[Row], load: int | None) -> Run:

@@ -9,7 +9,7 @@ from contextlib import closing
 from pathlib import Path
 
 from benchmarks.http_load import Connection, pss_megabytes, request_body, send
-from benchmarks.workload import built_repository, cpu_name, spread
+from benchmarks.workload import NO_SHEDDING, built_repository, cpu_name, spread
 from build_engines.inputs.questions import Question, read_questions
 from rag_pipeline.launcher import Server
 
@@ -36,7 +36,8 @@ def text_size(server: Server, questions: Sequence[Question]) -> Iterator[str]:
     for size in (40_000, 400_000, 4_000_000):
         text = (prose * (size // len(prose) + 1))[:size]
         run = send(server, [request_body(row.question, [text]) for row in spread(questions, 5)], 1)
-        yield f"| {size // 1000:,} kB of text | p50 {_p50(run.latencies)}, {_peak_megabytes(server) - idle:+.0f} MB at peak |"
+        more = _peak_megabytes(server) - idle
+        yield f"| {size // 1000:,} kB of text | p50 {_p50(run.latencies)}, {more:+.0f} MB at peak |"
 
 
 def _peak_megabytes(server: Server) -> float:
@@ -87,7 +88,7 @@ def main() -> None:
     options = parser.parse_args()
     questions = read_questions(options.questions)
     bodies = [request_body(row.question, row.context) for row in spread(questions, 300)]
-    with Server(built_repository(options.model)) as server:
+    with Server(built_repository(options.model), env=NO_SHEDDING) as server:
         send(server, bodies[:5], 1)
         print(f"{options.model} on {cpu_name()}\n\n| Work | Cost |\n|---|---|")
         for part in (

@@ -12,8 +12,9 @@ from generator.engines.kernels.isa import Operands, multiply, supported_instruct
 from generator.engines.kernels.language import I32, LANES, Code
 from generator.engines.kernels.program import compile_module
 
-_STEPS = 1024
-_CALLS = 10_000
+_STEPS = 128  # few enough that a tile's operands stay in the first-level cache
+_CALLS = 200_000
+_TRIES = 40  # the best counts, so that a busy moment does not lower the limit
 
 
 def peak_rate(threads: int) -> float:
@@ -21,12 +22,12 @@ def peak_rate(threads: int) -> float:
     isa, module = supported_instruction_sets()[0], ir.Module()
     write_multiply(module, isa, "bytes")
     code, columns = Code(module, "repeat"), isa.tile_strips * LANES
-    left, right, sums = (code.allocate(I32, isa.tile_rows * _STEPS) for _ in range(3))
-    with code.loop(isa.tile_rows * _STEPS) as cell:
-        left[cell] = right[cell] = (cell * 0x01020305).to(I32) & 0x3F3F3F3F
+    left, right, sums = (code.allocate(I32, columns * _STEPS) for _ in range(3))
+    with code.loop(columns * _STEPS) as cell:
+        left[cell] = right[cell] = (cell * 0x01020305).to(I32) & 0x0F0F0F0F
     with code.loop(_CALLS):
         tile = (isa.tile_rows, isa.tile_strips, _STEPS)
-        multiply("bytes", Operands(left, right, sums, *tile, _STEPS, LANES, 0, columns))
+        multiply("bytes", Operands(left, right, sums, *tile, _STEPS, LANES * _STEPS, LANES, columns))
     code.finish()
     compiled = compile_module(module, isa)
     repeat = ctypes.CFUNCTYPE(None)(compiled.get_function_address("repeat"))
@@ -37,7 +38,7 @@ def peak_rate(threads: int) -> float:
             list(pool.map(lambda _: repeat(), range(threads)))
         return time.perf_counter() - start
 
-    return threads * _CALLS * isa.tile_rows * columns * _STEPS * 4 / min(seconds() for _ in range(8))
+    return threads * _CALLS * isa.tile_rows * columns * _STEPS * 4 / min(seconds() for _ in range(_TRIES))
 
 
 def multiply_adds(files: EngineFiles, input_tokens: float, output_tokens: float) -> float:

@@ -58,9 +58,8 @@ def main() -> None:
     with Server(built_repository("google/flan-t5-small")) as server:
         capacity = send(server, bodies, 32).throughput
         outcomes = asyncio.run(_offer(server, bodies, capacity))
-    print(
-        f"Capacity {capacity:.1f} requests/s on {cpu_name()}; statuses {sorted({o.status for o in outcomes})}\n"
-    )
+    statuses = sorted({outcome.status for outcome in outcomes})
+    print(f"Capacity {capacity:.1f} requests/s on {cpu_name()}; statuses {statuses}\n")
     print("| Seconds | Offered | Answered | p50 of those sent then | Refused |\n|---|---|---|---|---|")
     for period, share in enumerate(_OFFERED):
         answered = sum(o.status == 200 and o.ended // _PERIOD_SECONDS == period for o in outcomes)

@@ -13,6 +13,7 @@ from generator.errors import BadInputError, PipelineError
 from generator.prompt import PromptBuilder
 
 RESULTS = Path(__file__).parent / "results"
+NO_SHEDDING = {"RAG_PIPELINE_MAX_QUEUE_SECONDS": "300"}  # on a slow machine, 64 clients wait past the default
 
 Item = TypeVar("Item")
 
