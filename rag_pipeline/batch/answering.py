@@ -79,12 +79,14 @@ class Tally:
     rows: int = 0
     failed: int = 0
     labelled: int = 0
+    from_memory: int = 0
     exact: float = 0
     f1: float = 0
 
     def add(self, row: Row, result: Result) -> None:
         self.rows += 1
         self.failed += "error" in result
+        self.from_memory += isinstance(row, Question) and row.context is None and "error" not in result
         if isinstance(row, Question) and row.answers is not None:
             self.labelled += 1
             if "error" not in result:  # a failed row scores 0
@@ -93,6 +95,8 @@ class Tally:
 
     def summary(self) -> str:
         text = f"Answered {self.rows - self.failed} of {self.rows} rows."
+        if self.from_memory:
+            text += f" {self.from_memory} had no context, so the model answered from memory."
         if self.labelled:
             exact, f1 = (100 * total / self.labelled for total in (self.exact, self.f1))
             text += f" Exact match {exact:.1f}, F1 {f1:.1f}, over {self.labelled} with answers."

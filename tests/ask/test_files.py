@@ -58,6 +58,11 @@ def test_answers_come_in_order_with_their_scores(ask):
     assert "Answered 4 of 4 rows. Exact match 100.0, F1 100.0" in result.stderr
 
 
+def test_a_file_without_passages_is_remarked_on(ask, tmp_path):
+    (tmp_path / "q.csv").write_text("question,notes\nWhen did it open?,It opened in 1800.\n", encoding="utf-8")
+    assert "1 had no context, so the model answered from memory" in ask(tmp_path / "q.csv").stderr
+
+
 def test_a_bad_row_is_reported_and_loses_no_other(ask, tmp_path):
     first, last = map(json.dumps, years(2))
     too_long = json.dumps({"id": "long", "question": "why " * 600, "context": "Because."})
