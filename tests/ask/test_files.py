@@ -59,7 +59,9 @@ def test_answers_come_in_order_with_their_scores(ask):
 
 
 def test_a_file_without_passages_is_remarked_on(ask, tmp_path):
-    (tmp_path / "q.csv").write_text("question,notes\nWhen did it open?,It opened in 1800.\n", encoding="utf-8")
+    (tmp_path / "q.csv").write_text(
+        "question,notes\nWhen did it open?,It opened in 1800.\n", encoding="utf-8"
+    )
     assert "1 had no context, so the model answered from memory" in ask(tmp_path / "q.csv").stderr
 
 
