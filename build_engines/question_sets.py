@@ -14,10 +14,7 @@ _RETRIEVED_EVERY = 10
 
 
 def load_questions(path: Path | None, default: str) -> list[Question]:
-    questions = default_questions(default) if path is None else read_questions(path)
-    if not questions:
-        raise BadInputError(f"{path} holds no questions. Add some, or leave the option out.")
-    return questions
+    return default_questions(default) if path is None else read_questions(path)
 
 
 def default_questions(name: str) -> list[Question]:

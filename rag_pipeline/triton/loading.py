@@ -4,11 +4,10 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-import numpy as np
-
 from generator.bundle import Bundle, open_bundle
-from generator.engines.interface import Engine, Step
-from generator.errors import EngineError
+from generator.engines.interface import Engine
+from generator.golden import run_cases
+from generator.golden_results import LogitsCase
 from generator.platform import default_threads
 from rag_pipeline.triton.folklore import folklore_warnings
 from rag_pipeline.triton.logs import log_event
@@ -32,10 +31,5 @@ def open_model(args: Mapping[str, str], settings: Settings) -> tuple[Bundle, Eng
 
 def take_one_step(engine: Engine) -> None:
     """The least work that shows an engine alive."""
-    [encoded] = engine.encode([np.array([engine.shape.end_token_id], dtype=np.int32)])
-    if isinstance(encoded, EngineError):
-        raise encoded
-    start = np.array([engine.shape.start_token_id], dtype=np.int32)
-    [decoded] = engine.step([Step(encoded, None, start, np.zeros(1, dtype=np.int32))])
-    if isinstance(decoded, EngineError):
-        raise decoded
+    end = [engine.shape.end_token_id]
+    run_cases(engine, [LogitsCase(input_ids=end, output_ids=end)])

@@ -9,7 +9,8 @@ from build_engines.build import build
 from generator.bundle import BUNDLE_PATH, read_manifest
 from rag_pipeline.client import Client
 from rag_pipeline.launcher import Server
-from tests.support.building import COMMAND, quick_options
+from tests.support.building import quick_options
+from tests.support.commands import COMMAND
 from tests.support.needs import ROOT
 from tests.support.reference import assert_matches, reference_model
 from tests.support.traffic import BRIDGE

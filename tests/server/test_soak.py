@@ -3,9 +3,9 @@ import json
 import random
 import socket
 
-import psutil
 import pytest
 
+from benchmarks.http_load import pss_megabytes
 from generator.errors import BadInputError, UnavailableError
 from rag_pipeline.client import Client
 from rag_pipeline.client.transport import ServerFullError
@@ -30,11 +30,6 @@ def drop_connection(server, choice):
         connection.sendall(message[:-9] if moment == 0 else message)
         if moment == 2:
             connection.recv(1)
-
-
-def megabytes(server):
-    root = psutil.Process(server.pid)
-    return sum(process.memory_full_info().pss for process in (root, *root.children(recursive=True))) / 1e6
 
 
 @pytest.mark.acceptance
@@ -75,7 +70,7 @@ def test_ten_thousand_mixed_requests(repository):
         for first in range(0, ROUNDS * REQUESTS_A_ROUND, REQUESTS_A_ROUND):
             outcomes.update(concurrently(send, range(first, first + REQUESTS_A_ROUND), CLIENTS))
             wait_until(lambda: in_flight(server) == 0)
-            memory.append(round(megabytes(server)))
+            memory.append(round(pss_megabytes(server.process.family())))
     print(f"\nSoak: {dict(outcomes)}; MB (PSS) after each {REQUESTS_A_ROUND}: {memory}")
     assert set(outcomes) <= {"same", "refused", "dropped", "shed"}
     assert outcomes["same"] > 8000

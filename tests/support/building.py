@@ -4,17 +4,15 @@ import dataclasses
 import json
 import os
 import subprocess
-import sys
-from pathlib import Path
 
 from build_engines.build import BuildOptions
 from build_engines.question_sets import default_questions
 from generator.bundle import BUNDLE_PATH
 from generator.hashing import hash_file
 from generator.manifest import seal
+from tests.support.commands import COMMAND
 from tests.support.tiny_models import write_tiny_t5
 
-COMMAND = str(Path(sys.executable).with_name("rag-pipeline"))
 # A random model never stops by itself, and its tokenizer spells most words out.
 QUICK_CONTRACT = (
     "[generation]\nmax_tokens = 3\n[fallback]\nbeam_width = 1\n[limits]\nmax_input_tokens = 128\n"
