@@ -11,7 +11,7 @@ import httpx
 import pytest
 
 from rag_pipeline.launcher import Server
-from tests.support.commands import wait_until
+from tests.support.commands import Running, run, wait_until
 from tests.support.needs import ROOT
 from tests.support.rollouts import ENVIRONMENT, SMALL, free_port, metrics_of, nginx
 
@@ -37,7 +37,9 @@ def send(http, number):
 class Rehearsal:
     def __init__(self, folder, blue, green):
         self.folder, self.urls, self.port = folder / "cutover", [blue.url, green.url], free_port()
-        self.slots = []  # of each answered request, in order
+        # Each request's slot, or None until it is answered. In the order of sending, not of answering: a
+        # request that was routed before a switch can be overtaken by any number that were routed after it.
+        self.slots = []
         shutil.copytree(ROOT / "docker" / "cutover", self.folder, ignore=shutil.ignore_patterns("state"))
         config = (self.folder / "nginx.conf").read_text(encoding="utf-8")
         for shipped, port in ((8000, self.port), (8100, blue.ports["http"]), (8200, green.ports["http"])):
@@ -49,14 +51,17 @@ class Rehearsal:
         """Clients that keep their connections and never retry. A lost request or a changed answer raises."""
         with httpx.Client(base_url=self.urls[0], trust_env=False, timeout=120) as http:
             expected = [send(http, number)[1] for number in range(len(REQUESTS))]
-        stop = threading.Event()
+        stop, turn = threading.Event(), threading.Lock()
 
         def client():
             with httpx.Client(base_url=f"http://127.0.0.1:{self.port}", trust_env=False, timeout=120) as http:
                 for number in itertools.cycle(range(len(REQUESTS))):
+                    with turn:
+                        place = len(self.slots)
+                        self.slots.append(None)
                     slot, answer = send(http, number)
-                    assert answer == expected[number]
-                    self.slots.append(slot)
+                    assert answer == expected[number] and slot
+                    self.slots[place] = slot
                     if stop.is_set():
                         return
 
@@ -70,11 +75,13 @@ class Rehearsal:
             finished.result()
 
     def next_slots(self, count):
-        start = len(self.slots) + CLIENTS  # those in flight were routed before now
-        wait_until(lambda: len(self.slots) >= start + count or any(c.done() for c in self.clients))
+        """The slots of the next `count` requests to be sent."""
+        start = len(self.slots)
+        chosen = slice(start, start + count)
+        wait_until(lambda: sum(map(bool, self.slots[chosen])) == count or any(c.done() for c in self.clients))
         for client in self.clients:
             assert not client.done(), client.result()
-        return self.slots[start : start + count]
+        return self.slots[chosen]
 
     def cut_over(self, trial_requests):
         """Runs the script. Its `sleep` is one that lasts until the trial has had that many requests."""
@@ -122,3 +129,22 @@ def test_a_drifted_green_never_gets_traffic(blue, drifted, tmp_path):
         rehearsal.next_slots(50)
     assert set(rehearsal.slots) == {"blue"}
     assert metrics_of(drifted)["rag_request_duration_seconds_count"] == served
+
+
+def test_a_killed_runs_trial_does_not_outlive_a_failed_gate(blue, tmp_path):
+    rehearsal = Rehearsal(tmp_path, blue, blue)
+    (state := rehearsal.folder / "state").mkdir()
+    (state / "trial").touch()
+    absent = f"http://127.0.0.1:{free_port()}"
+    assert run(blue.url, absent, command=(rehearsal.folder / "cutover.sh",), env=ENVIRONMENT).returncode == 3
+    assert list(state.iterdir()) == []
+
+
+def test_a_signal_during_the_trial_leaves_the_traffic_where_it_was_and_no_process(blue, twin, tmp_path):
+    folder = Rehearsal(tmp_path, blue, twin).folder
+    with Running(blue.url, twin.url, *SMALL, command=(folder / "cutover.sh",), env=ENVIRONMENT) as script:
+        script.wait_for("10% of the traffic")
+        assert script.family and (folder / "state/trial").exists()
+        script.process.terminate()
+        assert script.exit_status() == 130
+    assert list((folder / "state").iterdir()) == []
