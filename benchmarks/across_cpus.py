@@ -22,6 +22,7 @@ from generator.engines.cpu import CpuEngine
 from generator.engines.cpu_graphs import GraphEngine
 from generator.engines.interface import Engine
 from generator.pipeline import Pipeline
+from generator.portable_math import exp, log
 from generator.request import Request
 
 _PASSAGE = ("The Øresund Bridge links Copenhagen with Malmö. It opened in July 2000.",)
@@ -69,8 +70,9 @@ def _float_operators() -> Iterator[tuple[str, NDArray[Any]]]:
             model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=8)
             session = onnxruntime.InferenceSession(model.SerializeToString())
             yield f"FP32 graphs' {kind}", session.run(None, {"x": x})[0]
-    yield "NumPy's exp, behind score and the order of beams", np.exp(-x)
-    yield "NumPy's float64 exp, behind sampling", np.exp(-x.astype(np.float64))
+    totals = exp(-x).sum(axis=1).tolist()
+    yield "The search's exp", exp(-x)
+    yield "The search's log of a sum", np.array([log(total) for total in totals])
 
 
 def emulated(qemu: str, cpu: str, repository: Path) -> dict[str, str]:

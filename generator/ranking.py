@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain, pairwise
 
+from generator.portable_math import log
 from generator.spelling import Excerpt
 
 _WINDOW_CHARACTERS = 1200  # about 280 tokens, so that a usual paragraph stays whole
@@ -57,7 +58,7 @@ def ranked(question: str, candidates: Sequence[Excerpt]) -> list[Excerpt]:
     for at, window in enumerate(candidates):
         if at == 0 or candidates[at - 1].passage != window.passage:
             link = collection.share(_subject(window.text), named)
-            scores[at] = min(scores[at] + _LINK_WEIGHT * best * link**2, best)
+            scores[at] = min(scores[at] + _LINK_WEIGHT * best * link * link, best)
     # Passages that only fill the room distract a small model, and cost time.
     useful = {w.passage for w, score in zip(candidates, scores, strict=True) if score >= _LEAST_SHARE * best}
     order = sorted(range(len(scores)), key=lambda at: (at != first, -scores[at]))
@@ -74,7 +75,10 @@ def _subject(text: str) -> list[str]:
 
 
 class _Collection:
-    """Term statistics over the texts at hand, since the caller's corpus is not."""
+    """Term statistics over the texts at hand, since the caller's corpus is not.
+
+    Floats are added with `fsum`, because `sum` rounds them one way in Python 3.11 and another in 3.12.
+    """
 
     def __init__(self, texts: Sequence[str], asked: list[str]) -> None:
         wanted = {*asked, *pairwise(asked)}
@@ -90,7 +94,7 @@ class _Collection:
     def bm25(self) -> list[float]:
         usual = max(sum(self._lengths) / len(self._lengths), 1)
         return [
-            sum(
+            math.fsum(
                 self._rarity(term) * n / (n + _K1 * (1 - _B + _B * length / usual))
                 for term, n in count.items()
             )
@@ -99,11 +103,11 @@ class _Collection:
 
     def share(self, terms: list[str], named: set[str]) -> float:
         """How much of `terms` is in `named`, weighed by rarity."""
-        return (
-            sum(self._rarity(t) for t in terms if t in named) / sum(map(self._rarity, terms)) if terms else 0
-        )
+        rarities = list(map(self._rarity, terms))
+        found = (rarity for term, rarity in zip(terms, rarities, strict=True) if term in named)
+        return math.fsum(found) / math.fsum(rarities) if terms else 0
 
     def _rarity(self, term: _Term) -> float:
         holders = self._spread[term]
         weight = _PAIR_WEIGHT if isinstance(term, tuple) else 1
-        return weight * math.log(1 + (len(self._lengths) - holders + 0.5) / (holders + 0.5))
+        return weight * log(1 + (len(self._lengths) - holders + 0.5) / (holders + 0.5))

@@ -1,6 +1,5 @@
 """Chooses tokens from logits: greedy, sampled, or by beams. A search sees its own row and nothing else."""
 
-import math
 import random
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 
 from generator.engines.interface import Logits, TokenIds
 from generator.options import Options
+from generator.portable_math import exp, log
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,7 +105,7 @@ class BeamSearch:
 
 def _log_total(row: Logits, largest: np.float32) -> float:
     with np.errstate(over="ignore"):  # a gap past float32's range is a probability of 0
-        return float(largest) + math.log(np.exp(row - largest).sum())
+        return float(largest) + log(float(exp(row - largest).sum()))
 
 
 def _top(row: Logits, count: int) -> NDArray[np.intp]:
@@ -123,7 +123,9 @@ def _ordered(row: Logits, tokens: NDArray[np.intp]) -> NDArray[np.intp]:
 def _sample(row: Logits, options: Options, draw: float) -> int:
     """Temperature, then top-k, then top-p, in Transformers' order. `draw` is uniform in [0, 1)."""
     tokens = _top(row, options.top_k) if options.top_k else np.arange(len(row))
-    weights = np.exp((row[tokens].astype(np.float64) - float(row.max())) / options.temperature)
+    with np.errstate(over="ignore"):  # as above, a weight of 0
+        gaps = (row[tokens].astype(np.float64) - float(row.max())) / options.temperature
+        weights = exp(gaps.astype(np.float32)).astype(np.float64)
     if options.top_p < 1:
         total = weights.sum()
         # Tokens below this weight cannot add up to the share that is cut, so none of them is kept.

@@ -1,4 +1,4 @@
-"""An INT8 bundle gives the same logits on CPUs of other generations."""
+"""An INT8 bundle gives the same logits and scores on CPUs of other generations."""
 
 import pytest
 
@@ -8,9 +8,9 @@ from tests.support.needs import program
 
 @pytest.mark.acceptance
 @pytest.mark.parametrize(("cpu", "isa"), [("Nehalem", "sse4"), ("Haswell", "avx2")])
-def test_int8_logits_are_the_same_under_emulation(repository, cpu, isa):
+def test_int8_results_are_the_same_under_emulation(repository, cpu, isa):
     native, other = fingerprints(repository), emulated(program("qemu-x86_64"), cpu, repository)
     differing = [name for name in native if native[name] != other[name]]
     print(f"\nOn an emulated {cpu} these differ: {differing}")
     assert other["runs_on"] == f"kernels ({isa})"
-    assert [name for name in differing if name.endswith("logits_digest")] == []
+    assert [name for name in differing if not name.startswith("FP32 graphs'")] == []

@@ -1,0 +1,46 @@
+"""`exp` and `log` from operations that IEEE 754 rounds exactly, so that every CPU gives the same bits.
+
+NumPy and the C library choose their code by the CPU's instruction sets, and their last bits follow the
+choice. Scores, the order of beams, sampling and the ranking of passages would then follow it too.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+_LN_2 = 0.6931471805599453
+_EXPONENT_BIAS, _FRACTION_BITS = 127, 23  # of float32
+# Taylor's series of 2 ** f, the highest power first. For |f| <= 0.5 it is within float32's own rounding.
+_EXP2_SERIES = tuple(np.float32(math.prod([_LN_2] * n) / math.factorial(n)) for n in range(6, -1, -1))
+# Of atanh(s) / s in s * s, likewise. For |s| <= 0.172 it is within float64's rounding.
+_ATANH_SERIES = tuple(1 / n for n in range(21, 0, -2))
+
+
+def exp(x: NDArray[np.float32]) -> NDArray[np.float32]:
+    """For x <= 0. It is exactly 1 at 0, and exactly 0 from -88 to minus infinity."""
+    fraction = np.maximum(x, np.float32(-88))
+    fraction *= np.float32(1 / _LN_2)
+    whole = np.rint(fraction)
+    fraction -= whole
+    result: NDArray[np.float32] = fraction * _EXP2_SERIES[0]
+    for coefficient in _EXP2_SERIES[1:-1]:
+        result += coefficient
+        result *= fraction
+    result += _EXP2_SERIES[-1]
+    power = whole.astype(np.int32)  # becomes the bits of 2 ** whole, which are those of 0 at -127
+    power += _EXPONENT_BIAS
+    power <<= _FRACTION_BITS
+    result *= power.view(np.float32)
+    return result
+
+
+def log(x: float) -> float:
+    """For finite x > 0. It is exactly 0 at 1."""
+    fraction, whole = math.frexp(x)
+    if fraction * fraction < 0.5:
+        fraction, whole = 2 * fraction, whole - 1
+    ratio, series = (fraction - 1) / (fraction + 1), 0.0
+    for coefficient in _ATANH_SERIES:
+        series = series * ratio * ratio + coefficient
+    return whole * _LN_2 + 2 * ratio * series
