@@ -12,7 +12,7 @@ from build_engines import atomic, gate, repository
 from build_engines.build_inputs import BuildInputs, BuildOptions, Int8Inputs, read_inputs
 from build_engines.calibration import calibrate
 from build_engines.calibration_cache import CalibrationCache, check_weights
-from build_engines.golden_recording import PRODUCT_VERSION, record_golden
+from build_engines.golden_recording import record_golden
 from build_engines.inputs.questions import Question
 from build_engines.reporter import Notes, Reporter, counted
 from build_engines.target import CpuTarget, Target
@@ -25,6 +25,7 @@ from generator.manifest import Accuracy, Calibration, Capacity, Manifest, Source
 from generator.pipeline import Pipeline
 from generator.platform import platform_facts
 from generator.request import Request
+from generator.version import PRODUCT_VERSION
 
 __all__ = ["BuildOptions", "build"]
 

@@ -1,7 +1,6 @@
 """Records what a new bundle's tokenizer, engines and pipeline give, for every later load to be held to."""
 
 from collections.abc import Sequence
-from importlib.metadata import version
 from pathlib import Path
 
 from build_engines.inputs.questions import Question
@@ -17,8 +16,7 @@ from generator.pipeline import Pipeline
 from generator.platform import platform_facts
 from generator.request import Request
 from generator.tokenizer import Tokenizer
-
-PRODUCT_VERSION = version("triton-rag-pipeline")
+from generator.version import PRODUCT_VERSION
 
 # Where tokenizers differ: spaces, digits, normal forms, unknown letters, special tokens.
 _PROBES = (

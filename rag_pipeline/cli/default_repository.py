@@ -3,17 +3,17 @@
 import contextlib
 import os
 import tempfile
-from importlib.metadata import version
 from pathlib import Path
 
 from generator.bundle import BUNDLE_PATH, check_files
 from generator.errors import BadInputError, BundleError
+from generator.version import PRODUCT_VERSION
 from rag_pipeline.cli import progress
 
 
 def default_repository() -> Path:
     # A folder for each release, so that an upgrade never changes the files under a running server.
-    folder = _cache_folder() / f"default-{version('triton-rag-pipeline')}"
+    folder = _cache_folder() / f"default-{PRODUCT_VERSION}"
     with contextlib.suppress(BundleError):
         check_files(folder / BUNDLE_PATH)
         return folder

@@ -23,9 +23,9 @@ _COMMANDS = {
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
+        from generator.version import PRODUCT_VERSION
 
-        print(version("triton-rag-pipeline"))
+        print(PRODUCT_VERSION)
         raise typer.Exit
 
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from generator.manifest import CALIBRATION_CACHE, CONTRACT, GOLDEN, GOLDEN_LOGITS, TIMING_CACHE, TOKENIZER
+from generator.version import DISTRIBUTION
 from rag_pipeline.rollout.description import Description, Manifest
 
 # Each cause, and how to undo it where it was not meant.
@@ -102,7 +103,7 @@ def _build_facts(blue: Manifest, green: Manifest, known: Sequence[Fact]) -> Iter
     timing = blue.files.get(TIMING_CACHE), green.files.get(TIMING_CACHE)
     yield _fact("timing_cache", "SHA-256", *timing, counts=unexplained)
     yield from _facts("precision", blue.recipe, green.recipe, "recipe: {}", counts=rebuilt)
-    builders = ({"triton-rag-pipeline": slot.product_version, **slot.libraries} for slot in (blue, green))
+    builders = ({DISTRIBUTION: slot.product_version, **slot.libraries} for slot in (blue, green))
     yield from _facts("versions", next(builders), next(builders), "{} at the build", counts=unexplained)
 
 
@@ -117,7 +118,7 @@ def _engines(manifest: Manifest) -> dict[str, str]:
 def _runtime_facts(blue: Description, green: Description) -> Iterator[Fact]:
     ours, theirs = blue.runtime, green.runtime
     yield _fact("bundle", "golden logits at load", ours.golden_digest, theirs.golden_digest, counts=False)
-    yield _fact("versions", "triton-rag-pipeline", ours.product_version, theirs.product_version)
+    yield _fact("versions", DISTRIBUTION, ours.product_version, theirs.product_version)
     for name in ours.platform | theirs.platform:
         topic = "platform" if name in _HARDWARE else "versions"
         shared = name in ours.platform and name in theirs.platform

@@ -11,6 +11,7 @@ from importlib import metadata
 from generator.bundle import Bundle
 from generator.golden import GoldenVerdict
 from generator.platform import platform_facts
+from generator.version import PRODUCT_VERSION
 
 FORMAT_VERSION = 1
 
@@ -27,13 +28,9 @@ _TEXT_LIBRARIES = ("tokenizers", "regex")  # they change no logit, but can chang
 _SETTINGS = ("threads", "max_batch_rows", "max_queue_rows", "max_queue_seconds", "require_same_bits")
 
 
-def product_version() -> str:
-    return metadata.version("triton-rag-pipeline")
-
-
 def describe(bundle: Bundle, verdict: GoldenVerdict, settings: Mapping[str, object]) -> str:
     runtime = {
-        "product_version": product_version(),
+        "product_version": PRODUCT_VERSION,
         "platform": platform_facts(bundle.manifest.target),
         "libraries": {name: metadata.version(name) for name in _TEXT_LIBRARIES},
         "environment": {name: os.environ.get(name) for name in ARITHMETIC_VARIABLES},

@@ -11,8 +11,8 @@ from typing import Any
 
 from generator.errors import BadInputError, NonFiniteLogitsError, UnavailableError
 from generator.request import Answer
+from generator.version import PRODUCT_VERSION
 from rag_pipeline.triton.counting import is_failure, is_gate_traffic
-from rag_pipeline.triton.description import product_version
 
 # 0.2 is the latency alert's threshold; with an edge there, the alert does not depend on interpolation.
 LATENCY_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.5, 0.75, 1, 2, 5, 10, 30)
@@ -82,7 +82,7 @@ class GeneratorMetrics(_Metrics):
         self._declare(
             "rag_bundle_info", "The bundle, and this replica's digest of its golden logits", "GAUGE"
         )
-        self._info = {"bundle_id": bundle_id, "golden_digest": golden_digest, "version": product_version()}
+        self._info = {"bundle_id": bundle_id, "golden_digest": golden_digest, "version": PRODUCT_VERSION}
         self._update("rag_bundle_info", 1, **self._info)
 
     def close(self) -> None:

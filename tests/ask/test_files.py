@@ -17,7 +17,8 @@ from rag_pipeline.batch.answering import answer_in_order
 from rag_pipeline.batch.formats import format_for
 from tests.support.commands import Running, run, wait_until
 from tests.support.needs import ROOT
-from tests.support.rollouts import metrics_of, write_questions
+from tests.support.question_files import write_questions
+from tests.support.rollouts import metrics_of
 
 EXAMPLES = ROOT / "examples" / "questions.jsonl"
 BLANK = ("ok", "", "", "stop", 0.0, (-1, -1, -1), False, 0, 0, "", "")

@@ -6,7 +6,7 @@ import pytest
 from generator.request import Answer
 from tests.support.commands import run
 from tests.support.needs import ROOT
-from tests.support.rollouts import free_port
+from tests.support.ports import free_port
 
 PASSAGE = ROOT / "examples" / "passage.txt"
 QUESTION = "When did the bridge open?"

@@ -14,8 +14,8 @@ from build_engines.store import pull, push
 from generator.bundle import BUNDLE_PATH
 from rag_pipeline.client import Client
 from rag_pipeline.launcher import Server
-from tests.support.building import arguments, contents, run
-from tests.support.commands import COMMAND
+from tests.support.building import arguments, contents
+from tests.support.commands import COMMAND, run
 from tests.support.needs import own_mounts
 
 # Runs a command once for each step at which it changes the repository, and kills it just before that step.

@@ -12,7 +12,9 @@ from build_engines.question_sets import default_questions, fingerprint
 from build_engines.reporter import Notes
 from generator.bundle import BUNDLE_PATH, open_bundle, read_manifest
 from generator.errors import BadInputError, BundleError
-from tests.support.building import arguments, contents, run, write_questions
+from tests.support.building import arguments, contents
+from tests.support.commands import run
+from tests.support.question_files import write_questions
 
 
 def measured(count, lost, gained=0, answers=("right",), max_loss=None):

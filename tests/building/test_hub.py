@@ -8,7 +8,8 @@ import pytest
 
 from generator.bundle import BUNDLE_PATH, read_manifest
 from generator.hashing import hash_file
-from tests.support.building import arguments, as_fp32, run, start
+from tests.support.building import arguments, as_fp32, start
+from tests.support.commands import run
 from tests.support.tiny_models import write_tiny_t5
 
 OLD, NEW = "a" * 40, "b" * 40

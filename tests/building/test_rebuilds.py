@@ -20,12 +20,12 @@ from tests.support.building import (
     edit_json,
     flip_bit,
     quick_options,
-    run,
     stamps,
     write_contract,
-    write_questions,
 )
+from tests.support.commands import run
 from tests.support.needs import ROOT
+from tests.support.question_files import write_questions
 from tests.support.tiny_models import write_tiny_t5
 
 

@@ -12,7 +12,8 @@ from generator.hashing import hash_bytes
 from rag_pipeline.client import Client
 from rag_pipeline.launcher import Server
 from rag_pipeline.verification import verify_repository
-from tests.support.building import contents, edit_json, flip_bit, reseal, run, write_contract
+from tests.support.building import contents, edit_json, flip_bit, reseal, write_contract
+from tests.support.commands import run
 
 
 def verify(repository, contract=None):

@@ -16,15 +16,9 @@ from build_engines.question_sets import default_questions
 from build_engines.reporter import Notes
 from generator.bundle import BUNDLE_PATH, read_manifest
 from generator.errors import BadInputError
-from tests.support.building import (
-    arguments,
-    contents,
-    edit_json,
-    quick_options,
-    run,
-    write_contract,
-    write_questions,
-)
+from tests.support.building import arguments, contents, edit_json, quick_options, write_contract
+from tests.support.commands import run
+from tests.support.question_files import write_questions
 
 
 @pytest.fixture

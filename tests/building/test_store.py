@@ -16,7 +16,8 @@ from generator.bundle import BUNDLE_PATH, read_manifest
 from generator.errors import BadInputError, BundleError, UnavailableError
 from generator.manifest import seal
 from tests.support import s3
-from tests.support.building import contents, edit_json, flip_bit, reseal, run
+from tests.support.building import contents, edit_json, flip_bit, reseal
+from tests.support.commands import run
 
 
 @dataclass

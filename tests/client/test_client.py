@@ -9,7 +9,7 @@ import httpx
 import pytest
 
 from rag_pipeline.client import BadInputError, Client, EngineError, UnavailableError
-from tests.support.rollouts import free_port
+from tests.support.ports import free_port
 from tests.support.traffic import BRIDGE
 
 QUESTION = "When did it open?"

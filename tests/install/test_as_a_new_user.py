@@ -9,7 +9,7 @@ import pytest
 from tests.support.building import stamps
 from tests.support.commands import run
 from tests.support.needs import ROOT, python
-from tests.support.rollouts import free_port
+from tests.support.ports import free_port
 
 pytestmark = [pytest.mark.acceptance, pytest.mark.timeout(1800)]
 

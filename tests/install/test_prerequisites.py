@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.commands import run
 from tests.support.needs import ROOT
-from tests.support.rollouts import free_port
+from tests.support.ports import free_port
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 import pytest
 
 from rag_pipeline.launcher import Server
-from tests.support.rollouts import write_questions
+from tests.support.question_files import write_questions
 from tests.support.tiny_models import ANY_LOSS, write_tiny_t5
 
 TOWNS = ("Alder", "Birch", "Cedar", "Dogwood", "Elm", "Fir", "Gorse", "Hazel")

@@ -13,7 +13,8 @@ import pytest
 from rag_pipeline.launcher import Server
 from tests.support.commands import Running, run, wait_until
 from tests.support.needs import ROOT
-from tests.support.rollouts import ENVIRONMENT, SMALL, free_port, metrics_of, nginx
+from tests.support.ports import free_port
+from tests.support.rollouts import ENVIRONMENT, SMALL, metrics_of, nginx
 
 CLIENTS = 4
 REQUESTS = [

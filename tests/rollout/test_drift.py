@@ -16,13 +16,8 @@ import pytest
 from rag_pipeline.launcher import Server
 from tests.support.commands import COMMAND, serving
 from tests.support.needs import data_rows
-from tests.support.rollouts import (
-    SMALL,
-    gateway,
-    report_of,
-    run,
-    write_questions,
-)
+from tests.support.question_files import write_questions
+from tests.support.rollouts import SMALL, gateway, report_of, run
 
 long = pytest.mark.acceptance
 

@@ -6,7 +6,9 @@ import subprocess
 import pytest
 
 from tests.support.needs import program
-from tests.support.rollouts import SMALL, free_port, gateway, report_of, run, write_questions
+from tests.support.ports import free_port
+from tests.support.question_files import write_questions
+from tests.support.rollouts import SMALL, gateway, report_of, run
 
 
 def test_an_unreachable_slot_replaces_an_earlier_page(blue, tmp_path):

@@ -15,7 +15,8 @@ from generator.bundle import BUNDLE_PATH, read_manifest
 from tests.support.commands import wait_until
 from tests.support.needs import ROOT, absent, program
 from tests.support.pods import Pod, field
-from tests.support.rollouts import is_listening, run
+from tests.support.ports import is_listening
+from tests.support.rollouts import run
 
 MANIFESTS = ROOT / "docker" / "kubernetes"
 SCHEMAS = ROOT / "tests" / "rollout" / "schemas"

@@ -20,7 +20,8 @@ from rag_pipeline.rollout.comparison import (
 from rag_pipeline.rollout.divergence import Divergence, Fork, Token
 from rag_pipeline.rollout.page import render_page
 from tests.support.needs import program
-from tests.support.rollouts import SMALL, run, write_questions
+from tests.support.question_files import write_questions
+from tests.support.rollouts import SMALL, run
 
 MARKUP = '"><img src=x><script>1</script>{{7*7}}[/red]:smile:'
 AWKWARD = f"{MARKUP}\x1b[2J\r\nSAME"

@@ -11,19 +11,13 @@ from generator.bundle import BUNDLE_PATH
 from generator.hashing import hash_file
 from generator.manifest import seal
 from tests.support.commands import COMMAND
+from tests.support.question_files import write_questions
 from tests.support.tiny_models import write_tiny_t5
 
 # A random model never stops by itself, and its tokenizer spells most words out.
 QUICK_CONTRACT = (
     "[generation]\nmax_tokens = 3\n[fallback]\nbeam_width = 1\n[limits]\nmax_input_tokens = 128\n"
 )
-
-
-def write_questions(path, questions):
-    fields = ("question", "context", "answers")
-    rows = [{name: getattr(q, name) for name in fields if getattr(q, name) is not None} for q in questions]
-    path.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
-    return path
 
 
 def write_contract(path, more=""):
@@ -54,13 +48,6 @@ def arguments(options):
         if value is not None and value is not False:
             words += [flag] if value is True else [flag, str(value)]
     return words
-
-
-def run(*words, env=None, prefix=(), **popen):
-    command = [*prefix, COMMAND, *map(str, words)]
-    return subprocess.run(
-        command, capture_output=True, encoding="utf-8", env=os.environ | (env or {}), **popen
-    )
 
 
 def start(*words, env=None):

@@ -4,7 +4,8 @@ import re
 import subprocess
 from contextlib import contextmanager
 
-from tests.support.rollouts import ENVIRONMENT, free_port
+from tests.support.ports import free_port
+from tests.support.rollouts import ENVIRONMENT
 
 
 def field(metadata, reference):

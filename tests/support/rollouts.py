@@ -4,7 +4,6 @@ import contextlib
 import io
 import json
 import os
-import socket
 import subprocess
 from unittest import mock
 
@@ -14,6 +13,7 @@ import pytest
 from rag_pipeline.cli.main import main
 from tests.support.commands import COMMAND, wait_until
 from tests.support.needs import program
+from tests.support.ports import free_port, is_listening
 
 ENVIRONMENT = os.environ | {"PATH": f"{COMMAND.parent}{os.pathsep}{os.environ['PATH']}"}
 SMALL = ("--sample", "2")  # of compare: every mode, but few questions in each
@@ -41,26 +41,11 @@ def report_of(*arguments):
     return report
 
 
-def write_questions(path, rows):
-    path.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
-    return path
-
-
 def metrics_of(server):
     """Each series as Triton writes it, labels included, and its value."""
     lines = httpx.get(server.metrics_url, trust_env=False).text.splitlines()
     pairs = (line.rsplit(" ", 1) for line in lines if line and not line.startswith("#"))
     return {series: float(value) for series, value in pairs}
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as holder:
-        return holder.getsockname()[1]
-
-
-def is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 @contextlib.contextmanager

@@ -7,12 +7,13 @@ import socketserver
 import subprocess
 import threading
 import time
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 
 import httpx
 from obstore.store import S3Store
 
 from tests.support.needs import program
+from tests.support.ports import free_ports
 
 BUCKET = "bundles"
 KEY, SECRET = "test-key", "test-secret"
@@ -40,13 +41,6 @@ def client(port, prefix):
         region="us-east-1",
         client_options={"allow_http": True},
     )
-
-
-def free_ports(count):
-    with ExitStack() as stack:
-        return [
-            stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)
-        ]
 
 
 @contextmanager
