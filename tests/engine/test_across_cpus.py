@@ -10,7 +10,7 @@ from tests.support.needs import program
 @pytest.mark.parametrize(("cpu", "isa"), [("Nehalem", "sse4"), ("Haswell", "avx2")])
 def test_int8_results_are_the_same_under_emulation(repository, cpu, isa):
     native, other = fingerprints(repository), emulated(program("qemu-x86_64"), cpu, repository)
-    differing = [name for name in native if native[name] != other[name]]
+    assert other.pop("runs_on") == f"kernels ({isa})"
+    differing = [name for name in other if native[name] != other[name]]
     print(f"\nOn an emulated {cpu} these differ: {differing}")
-    assert other["runs_on"] == f"kernels ({isa})"
     assert [name for name in differing if not name.startswith("FP32 graphs'")] == []
