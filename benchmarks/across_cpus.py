@@ -3,7 +3,9 @@
 import argparse
 import hashlib
 import json
+import os
 import shutil
+import signal
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -75,6 +77,15 @@ def _float_operators() -> Iterator[tuple[str, NDArray[Any]]]:
     yield "The search's log of a sum", np.array([log(total) for total in totals])
 
 
+def blas_conflict(qemu: str, cpu: str) -> str | None:
+    """Why NumPy cannot start on `cpu`, if the environment holds its OpenBLAS to a later CPU's code."""
+    core = os.environ.get("OPENBLAS_CORETYPE")
+    probe = [qemu, "-cpu", cpu, sys.executable, "-c", "import numpy"]
+    if core and subprocess.run(probe, capture_output=True).returncode == -signal.SIGILL:
+        return f"OPENBLAS_CORETYPE is {core}, whose code an emulated {cpu} cannot run; run where it is unset."
+    return None
+
+
 def emulated(qemu: str, cpu: str, repository: Path) -> dict[str, str]:
     command = [
         qemu,
@@ -89,7 +100,7 @@ def emulated(qemu: str, cpu: str, repository: Path) -> dict[str, str]:
     ]
     result = subprocess.run(command, capture_output=True, encoding="utf-8", cwd=Path(__file__).parents[1])
     if result.returncode:
-        sys.exit(f"The run on an emulated {cpu} failed:\n{result.stderr}")
+        sys.exit(blas_conflict(qemu, cpu) or f"The run on an emulated {cpu} failed:\n{result.stderr}")
     return dict(json.loads(result.stdout))
 
 

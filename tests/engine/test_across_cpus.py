@@ -2,14 +2,17 @@
 
 import pytest
 
-from benchmarks.across_cpus import emulated, fingerprints
+from benchmarks.across_cpus import blas_conflict, emulated, fingerprints
 from tests.support.needs import program
 
 
 @pytest.mark.acceptance
 @pytest.mark.parametrize(("cpu", "isa"), [("Nehalem", "sse4"), ("Haswell", "avx2")])
 def test_int8_results_are_the_same_under_emulation(repository, cpu, isa):
-    native, other = fingerprints(repository), emulated(program("qemu-x86_64"), cpu, repository)
+    qemu = program("qemu-x86_64")
+    if conflict := blas_conflict(qemu, cpu):
+        pytest.skip(conflict)
+    native, other = fingerprints(repository), emulated(qemu, cpu, repository)
     assert other.pop("runs_on") == f"kernels ({isa})"
     differing = [name for name in other if native[name] != other[name]]
     print(f"\nOn an emulated {cpu} these differ: {differing}")

@@ -97,9 +97,12 @@ def test_one_change_to_the_build(blue, tiny, name, change, cause, fact):
 
 @long
 def test_a_variable_that_changes_arithmetic_is_named_and_no_other_is_reported(blue, tiny):
-    report = compare_with(blue, tiny("blue"), env={"OPENBLAS_CORETYPE": "Nehalem", "HF_TOKEN": "hf_hunter2"})
+    name = "NVIDIA_TF32_OVERRIDE"
+    inherited = os.environ.get(name)
+    other = "1" if inherited == "0" else "0"
+    report = compare_with(blue, tiny("blue"), env={name: other, "HF_TOKEN": "hf_hunter2"})
     assert report["causes"] == ["environment"]
-    assert differences(report) == {"OPENBLAS_CORETYPE": (None, "Nehalem")}
+    assert differences(report) == {name: (inherited, other)}
     assert "hunter2" not in json.dumps(report)
 
 
