@@ -6,51 +6,94 @@ import fcntl
 import os
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 _AT_FDCWD = -100
 _RENAME_EXCHANGE = 2
+_OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY
+# Each retry needs another writer to have failed. Bounded, since /proc refuses a folder with the same error.
+_CREATION_RETRIES = 100
 
 
 @contextmanager
 def made(folder: Path) -> Iterator[None]:
-    """Create `folder` and its parents, and afterwards remove those of them that were left empty."""
-    missing = [path for path in (folder, *folder.parents) if not path.exists()]
+    """Create `folder` and its parents, and afterwards remove those of them that were left empty.
+
+    Only for use inside a folder that is `locked`.
+    """
+    missing = _missing(folder)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         yield
     finally:
-        for path in missing:
-            with suppress(OSError):
-                path.rmdir()
+        _remove_empty(missing)
 
 
 @contextmanager
 def locked(folder: Path, on_wait: Callable[[], None], *, shared: bool = False) -> Iterator[None]:
     """Lock the folder itself: that leaves no file behind, and the kernel lets go when a holder is killed.
 
-    A writer creates the folder where there is none.
+    A writer creates the folder where there is none, and removes it again if it stays empty. Only the holder
+    of the lock may do that, whoever created it: a new folder of the same name would have a second lock.
     """
     mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
-    while True:
-        with ExitStack() as stack:
-            # Entered first and filled later, so that an empty folder goes while the lock is still held.
-            closing, creating = stack.enter_context(ExitStack()), stack.enter_context(ExitStack())
-            if not shared:
-                creating.enter_context(made(folder))
-            descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-            closing.callback(os.close, descriptor)
+    created: set[Path] = set()
+    try:
+        while True:
+            descriptor = os.open(folder, _OPEN_FOLDER) if shared else _create_and_open(folder, created)
             try:
-                fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
-            except BlockingIOError:
-                creating.pop_all()  # the folder is the holder's now
-                on_wait()
-                fcntl.flock(descriptor, mode)
-            # A holder that failed may have removed the folder that was waited for.
-            if folder.exists() and os.path.samestat(os.fstat(descriptor), folder.stat()):
-                yield
+                _lock(descriptor, mode, on_wait)
+                if not _is_still_named(descriptor, folder):  # the holder before us failed and removed it
+                    continue
+                try:
+                    yield
+                finally:
+                    _remove_empty(created & {folder})
                 return
+            finally:
+                os.close(descriptor)
+    finally:
+        _remove_empty(created - {folder})
+
+
+def _create_and_open(folder: Path, created: set[Path]) -> int:
+    """Adds what was missing to `created`. A writer that failed may remove any of it between two steps."""
+
+    def attempt() -> int:
+        created.update(_missing(folder))
+        folder.mkdir(parents=True, exist_ok=True)
+        return os.open(folder, _OPEN_FOLDER)
+
+    for _ in range(_CREATION_RETRIES):
+        with suppress(FileNotFoundError, FileExistsError):
+            return attempt()
+    return attempt()
+
+
+def _lock(descriptor: int, mode: int, on_wait: Callable[[], None]) -> None:
+    try:
+        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        on_wait()
+        fcntl.flock(descriptor, mode)
+
+
+def _is_still_named(descriptor: int, folder: Path) -> bool:
+    try:
+        return os.path.samestat(os.fstat(descriptor), folder.stat())
+    except FileNotFoundError:
+        return False
+
+
+def _missing(folder: Path) -> set[Path]:
+    return {path for path in (folder, *folder.parents) if not path.exists()}
+
+
+def _remove_empty(folders: set[Path]) -> None:
+    for folder in sorted(folders, key=lambda path: len(path.parts), reverse=True):
+        with suppress(OSError):
+            folder.rmdir()
 
 
 def exchange(first: Path, second: Path) -> bool:

@@ -3,9 +3,10 @@
 import errno
 import os
 import shutil
+import stat
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from build_engines import atomic
@@ -163,18 +164,28 @@ def writing(root: Path, reporter: Reporter) -> Iterator[Repository]:
 
 def check_destination(root: Path) -> None:
     for path in (root / BUNDLE_PATH, *(root / BUNDLE_PATH).parents):
-        if os.path.lexists(path) and not os.path.isdir(path):
+        try:
+            mode = path.lstat().st_mode  # one look: this runs before the lock, while folders come and go
+        except OSError:
+            continue
+        if not stat.S_ISDIR(mode) and not os.path.isdir(path):  # a link to a folder will do
             raise BadInputError(f"{path} is not a folder. Move it away, or give --out another place.")
 
 
 @contextmanager
 def reading(root: Path, reporter: Reporter) -> Iterator[Path]:
     """The bundle's folder, which no build or pull replaces meanwhile. `root` may be that folder itself."""
+    unreadable = BadInputError(
+        f"{root} is not a folder that can be read. Name what `build` or `pull` wrote as --out."
+    )
     if not os.path.isdir(root) or not os.access(root, os.R_OK | os.X_OK):
-        raise BadInputError(
-            f"{root} is not a folder that can be read. Name what `build` or `pull` wrote as --out."
-        )
-    with atomic.locked(
+        raise unreadable
+    lock = atomic.locked(
         root, lambda: reporter.note(f"Waiting for a build or pull into {root}..."), shared=True
-    ):
+    )
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(lock)
+        except FileNotFoundError:  # the first build into it failed, and took the folder with it
+            raise unreadable from None
         yield root if (root / MANIFEST).is_file() else root / BUNDLE_PATH

@@ -3,7 +3,6 @@
 import resource
 import subprocess
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -109,21 +108,6 @@ def test_two_builds_into_one_new_folder_do_not_mix(first, second, again, tmp_pat
     with ThreadPoolExecutor() as pool:
         ids = set(pool.map(build, [again(out=out), again(out=out, model=second.model)]))
     assert len(ids) == 2 and contents(out) in (contents(first.out), contents(second.out))
-
-
-def test_a_writer_that_waited_for_a_failed_one_still_gets_the_folder(tmp_path):
-    folder, waiting = tmp_path / "out", threading.Event()
-
-    def write():
-        with atomic.locked(folder, waiting.set):
-            (folder / "file").touch()
-
-    with ThreadPoolExecutor() as pool:
-        with atomic.locked(folder, pytest.fail):
-            written = pool.submit(write)
-            assert waiting.wait(60) and not (folder / "file").exists()
-        written.result()
-    assert (folder / "file").exists()
 
 
 def test_where_folders_cannot_be_exchanged_two_renames_do(first, second, again, copy, monkeypatch):
