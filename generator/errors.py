@@ -1,5 +1,8 @@
 """The errors that people see. Each message gives the value, the limit and the remedy."""
 
+# Ends every 500's message. A stream's error has no code, so clients know a server's fault by this.
+SERVER_FAULT = "The server's log has more."
+
 
 class PipelineError(Exception):
     """A failure whose message is complete without a traceback."""

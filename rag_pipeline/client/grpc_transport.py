@@ -1,6 +1,14 @@
-"""Triton over gRPC, with tritonclient's messages and stub."""
+"""Triton over gRPC, with tritonclient's messages and stub.
+
+Two races in Triton 2.51 crash the whole server, and this client stays out of both. It never sends the header
+`triton_grpc_error`, so a stream's error is bare text. And it cancels no call until `close`: one that is
+late or abandoned runs to its end unseen, which costs nothing, since the models would not stop either.
+"""
 
 import contextlib
+import queue
+import threading
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import SplitResult
@@ -11,6 +19,9 @@ from tritonclient.utils import np_to_triton_dtype, serialize_byte_tensor
 
 from rag_pipeline.client.transport import Tensors, Transport
 
+_GRACE_SECONDS = (
+    600  # added to gRPC's own deadline, which cancels, so that it ends only a hung server's calls
+)
 _HTTP_STATUS = {
     "INVALID_ARGUMENT": 400,
     "UNAUTHENTICATED": 401,
@@ -55,6 +66,7 @@ class GrpcTransport(Transport):
             self._channel = grpc.insecure_channel(target, options)
         self._stub = service_pb2_grpc.GRPCInferenceServiceStub(self._channel)
         self._metadata = [(name.lower(), value) for name, value in headers.items()]
+        self._unfinished: set[grpc.Future] = set()  # gRPC cancels a call that nothing refers to
 
     def close(self) -> None:
         self._channel.close()
@@ -63,28 +75,38 @@ class GrpcTransport(Transport):
         self, model: str, inputs: Tensors, outputs: Sequence[str] | None, seconds: float, request_id: str
     ) -> Tensors:
         request = _request(model, inputs, outputs, request_id)
+        call = self._stub.ModelInfer.future(
+            request, metadata=self._metadata, timeout=seconds + _GRACE_SECONDS
+        )
+        self._unfinished.add(call)
+        call.add_done_callback(self._unfinished.discard)
         with self._translating_errors(seconds):
-            return _tensors(self._stub.ModelInfer(request, metadata=self._metadata, timeout=seconds))
+            return _tensors(call.result(timeout=seconds))
 
     def _stream(self, model: str, inputs: Tensors, seconds: float, request_id: str) -> Iterator[Tensors]:
-        # Without this header Triton reports a stream's error as bare text, with no code.
-        metadata = [*self._metadata, ("triton_grpc_error", "true")]
         requests = iter([_request(model, inputs, None, request_id)])
-        responses = self._stub.ModelStreamInfer(requests, metadata=metadata, timeout=seconds)
-        try:
-            with self._translating_errors(seconds):
-                for response in responses:
-                    if response.error_message:
-                        raise self._refusal(500, response.error_message)
-                    if response.infer_response.outputs:
-                        yield _tensors(response.infer_response)
-        finally:
-            responses.cancel()
+        call = self._stub.ModelStreamInfer(
+            requests, metadata=self._metadata, timeout=seconds + _GRACE_SECONDS
+        )
+        failure, has_begun = None, False
+        with self._translating_errors(seconds):
+            for response in _read_ahead(call, seconds):
+                if failure:
+                    continue  # raised once the call has ended, in case the caller then closes the channel
+                if response.error_message:
+                    failure = self._stream_refusal(response.error_message, 500 if has_begun else 400)
+                elif response.infer_response.outputs:
+                    has_begun = True
+                    yield _tensors(response.infer_response)
+        if failure:
+            raise failure
 
     @contextlib.contextmanager
     def _translating_errors(self, seconds: float) -> Iterator[None]:
         try:
             yield
+        except (grpc.FutureTimeoutError, queue.Empty):
+            raise self._late(seconds) from None
         except grpc.RpcError as error:
             code, details = error.code().name, error.details() or ""
             if code == "DEADLINE_EXCEEDED":
@@ -97,6 +119,26 @@ class GrpcTransport(Transport):
             if code == "CANCELLED" or (code == "UNAVAILABLE" and any(sign in details for sign in _BROKEN)):
                 raise self._broken(details) from None
             raise self._refusal(_HTTP_STATUS.get(code, 500), details) from None
+
+
+def _read_ahead(call: Iterator[Any], seconds: float) -> Iterator[Any]:
+    """The call's responses, which a thread reads to the end. Raises `queue.Empty` after `seconds`."""
+    deadline = time.monotonic() + seconds
+    arrived: queue.SimpleQueue[Any] = queue.SimpleQueue()
+
+    def read() -> None:
+        try:
+            for response in call:
+                arrived.put(response)
+        except Exception as error:
+            arrived.put(error)
+        arrived.put(None)
+
+    threading.Thread(target=read, name="grpc-stream", daemon=True).start()
+    while (item := arrived.get(timeout=max(deadline - time.monotonic(), 0))) is not None:
+        if isinstance(item, Exception):
+            raise item
+        yield item
 
 
 def _request(model: str, inputs: Tensors, outputs: Sequence[str] | None, request_id: str) -> Any:

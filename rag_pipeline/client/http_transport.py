@@ -13,7 +13,7 @@ import numpy as np
 from tritonclient.http import InferenceServerClient, InferInput, InferRequestedOutput, InferResult
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
-from generator.errors import BadInputError, PipelineError, UnavailableError
+from generator.errors import BadInputError, UnavailableError
 from rag_pipeline.client.transport import Tensors, Transport
 
 _JSON_LENGTH = "Inference-Header-Content-Length"
@@ -82,10 +82,6 @@ class HttpTransport(Transport):
         if "error" in fields:
             raise self._stream_refusal(str(fields["error"]), 500)
         return {name: np.array(value, dtype=object).reshape(1, -1) for name, value in fields.items()}
-
-    def _stream_refusal(self, message: str, status: int) -> PipelineError:
-        """An event carries no error code, so the pipeline's wording has to stand in for it."""
-        return self._refusal(503 if "try again" in message.lower() else status, message)
 
     @contextlib.contextmanager
     def _post(

@@ -12,7 +12,7 @@ from urllib.parse import SplitResult, urlsplit
 
 from numpy.typing import NDArray
 
-from generator.errors import BadInputError, EngineError, PipelineError, UnavailableError
+from generator.errors import SERVER_FAULT, BadInputError, EngineError, PipelineError, UnavailableError
 
 Tensors = Mapping[str, NDArray[Any]]  # BYTES tensors are object arrays of bytes
 T = TypeVar("T")
@@ -123,6 +123,14 @@ class Transport(ABC):
         if status == 500:
             return EngineError(f"{self.url} failed: {message}")
         return UnavailableError(f"{self.url} answered with status {status} ({message}); check the URL.")
+
+    def _stream_refusal(self, message: str, status: int) -> PipelineError:
+        """A stream's error has no code. Its wording stands in, and `status` where that says nothing."""
+        if message.endswith(SERVER_FAULT):
+            status = 500
+        elif re.search(r"try again|server (is stopping|not ready)", message, re.IGNORECASE):
+            status = 503
+        return self._refusal(status, message)
 
     def _unreachable(self, reason: object) -> UnreachableError:
         untrusted = "certificate" in str(reason).lower()

@@ -8,7 +8,7 @@ from typing import Any
 import triton_python_backend_utils as pb_utils
 from numpy.typing import NDArray
 
-from generator.errors import BadInputError, PipelineError, UnavailableError
+from generator.errors import SERVER_FAULT, BadInputError, PipelineError, UnavailableError
 from rag_pipeline.triton.counting import PROBE_REQUEST_ID
 from rag_pipeline.triton.logs import log_event
 
@@ -56,8 +56,9 @@ def error_reply(error: Exception, request_id: str) -> Any:
         if isinstance(error, UnavailableError)
         else codes.INTERNAL
     )
+    message = f"{error} {SERVER_FAULT}" if code == codes.INTERNAL else str(error)
     # Triton passes the message on as a C string of UTF-8, and it may quote a caller's text.
-    message = str(error).encode(errors="backslashreplace").decode().replace("\0", "\\0")
+    message = message.encode(errors="backslashreplace").decode().replace("\0", "\\0")
     return pb_utils.InferenceResponse([], error=pb_utils.TritonError(message, code))
 
 
@@ -68,6 +69,4 @@ def presentable(error: Exception, request_id: str) -> PipelineError:
     log_event(
         "error", "exception", request_id=request_id, traceback="".join(traceback.format_exception(error))
     )
-    return PipelineError(
-        f"The request failed with an internal {type(error).__name__}; the server's log has more."
-    )
+    return PipelineError(f"The request failed with an internal {type(error).__name__}.")

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
-from rag_pipeline.client import Client
+from rag_pipeline.client import Client, EngineError
 from rag_pipeline.launcher import Server
 from tests.support.commands import wait_until
 from tests.support.traffic import BRIDGE, STORY, concurrently
@@ -88,6 +88,12 @@ def test_an_exception_fails_its_request_and_shows_no_path(http, server):
     assert "/secret" not in failed.text
     assert post(http, GOOD).json()["outputs"][0]["data"] == ["July 2000"]
     assert "/secret/path" in server.log_text()
+
+
+def test_a_streams_fault_is_not_taken_for_bad_input(client, grpc_client):
+    for connected in (client, grpc_client):
+        with pytest.raises(EngineError, match=r"internal OSError\. The server's log has more\.$"):
+            list(connected.stream(RAISES["text_input"]))
 
 
 def test_a_full_queue_refuses_at_once_and_a_stale_one_is_shed(http, server, folder):
