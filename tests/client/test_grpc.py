@@ -93,29 +93,35 @@ def test_a_streams_error_is_known_by_its_words_without_the_header(before, messag
 
 
 @pytest.mark.acceptance
-@pytest.mark.parametrize(("kind", "count"), [("refused", 10_000), ("late", 30_000), ("late stream", 30_000)])
-def test_the_server_outlives_refused_and_late_calls(repository, kind, count):
-    """With the header, or with cancelling, it crashed once in some thousands of these."""
-    empty = request_tensors(["Why?"], [[]], {})  # answered without the model, so near any short deadline
+def test_the_server_outlives_refused_streams_whose_clients_then_leave(repository):
+    """With the header, it crashed about once in 1,000 of these."""
 
-    def send(seed):
-        choice = random.Random(seed)
-        client.transport.timeout = 120 if kind == "refused" else choice.uniform(0.001, 0.01)
-        try:
-            if kind == "refused":
-                list(client.stream("Why?", top_p=2))
-            elif kind == "late":
-                client.transport.infer("rag_pipeline", empty)
-            else:
-                list(client.transport.stream("rag_pipeline_stream", empty))
-        except (BadInputError, DeadlineError) as error:
-            if isinstance(error, DeadlineError):
-                client.transport.infer("rag_pipeline", empty, timeout=120)  # so that no queue builds up
-            return True
-        return False
+    def send(_):
+        with Client(url, retries=0) as client, pytest.raises(BadInputError, match="2 rows"):
+            list(client.transport.stream("rag_pipeline_stream", request_tensors(["Why?"] * 2, None, {})))
 
-    with Server(repository) as server, Client(f"grpc://{server.grpc_address}", retries=0) as client:
-        failed = sum(concurrently(send, range(count), 3))
-        print(f"\n{failed} of {count} calls were {kind.split()[0]}.")
-        client.transport.timeout = 120
-        assert failed > 100 and client.ask("When did it open?", BRIDGE).text_output == "July 2000"
+    with Server(repository) as server, Client(url := f"grpc://{server.grpc_address}") as last:
+        concurrently(send, range(10_000), 3)
+        assert last.ask("When did it open?", BRIDGE).text_output == "July 2000"
+
+
+@pytest.mark.acceptance
+def test_the_server_outlives_calls_that_are_just_too_late(repository):
+    """With cancelling, it crashed once in some thousands of these."""
+    empty = request_tensors(["Why?"], [[]], {})  # answered without the model, and so within milliseconds
+
+    def count_late(seed):
+        choice, seconds, late = random.Random(seed), 0.005, 0
+        with Client(url, retries=0) as client:
+            for _ in range(10_000):
+                try:
+                    client.transport.infer("rag_pipeline", empty, timeout=seconds * choice.uniform(0.5, 1.5))
+                    seconds *= 0.95  # so that the deadline stays near the answer on any machine
+                except DeadlineError:
+                    seconds, late = seconds / 0.95, late + 1
+        return late
+
+    with Server(repository) as server, Client(url := f"grpc://{server.grpc_address}") as last:
+        late = sum(concurrently(count_late, range(3), 3))
+        print(f"\n{late} of 30,000 calls were late.")
+        assert late > 10_000 and last.ask("When did it open?", BRIDGE).text_output == "July 2000"
