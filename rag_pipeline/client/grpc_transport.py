@@ -19,9 +19,8 @@ from tritonclient.utils import np_to_triton_dtype, serialize_byte_tensor
 
 from rag_pipeline.client.transport import Tensors, Transport
 
-_GRACE_SECONDS = (
-    600  # added to gRPC's own deadline, which cancels, so that it ends only a hung server's calls
-)
+# Added to gRPC's own deadline, which cancels, so that it ends only a hung server's calls.
+_GRACE_SECONDS = 600
 _HTTP_STATUS = {
     "INVALID_ARGUMENT": 400,
     "UNAUTHENTICATED": 401,
@@ -88,18 +87,15 @@ class GrpcTransport(Transport):
         call = self._stub.ModelStreamInfer(
             requests, metadata=self._metadata, timeout=seconds + _GRACE_SECONDS
         )
-        failure, has_begun = None, False
+        responses, has_begun = _read_ahead(call, seconds), False
         with self._translating_errors(seconds):
-            for response in _read_ahead(call, seconds):
-                if failure:
-                    continue  # raised once the call has ended, in case the caller then closes the channel
+            for response in responses:
                 if response.error_message:
-                    failure = self._stream_refusal(response.error_message, 500 if has_begun else 400)
-                elif response.infer_response.outputs:
+                    list(responses)  # let the call end first, since the caller may now close the channel
+                    raise self._stream_refusal(response.error_message, 500 if has_begun else 400)
+                if response.infer_response.outputs:
                     has_begun = True
                     yield _tensors(response.infer_response)
-        if failure:
-            raise failure
 
     @contextlib.contextmanager
     def _translating_errors(self, seconds: float) -> Iterator[None]:
