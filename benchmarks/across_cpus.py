@@ -19,10 +19,10 @@ from numpy.typing import NDArray
 from onnx import TensorProto, helper
 
 from benchmarks.workload import built_repository
-from generator.bundle import BUNDLE_PATH, open_bundle
+from generator.bundle.loading import BUNDLE_PATH, open_bundle
 from generator.engines.cpu import CpuEngine
-from generator.engines.cpu_graphs import GraphEngine
 from generator.engines.interface import Engine
+from generator.engines.onnx.engine import GraphEngine
 from generator.pipeline import Pipeline
 from generator.portable_math import exp, log
 from generator.request import Request

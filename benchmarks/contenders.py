@@ -8,7 +8,7 @@ from typing import Protocol
 
 from benchmarks import http_load, peers
 from benchmarks.workload import NO_SHEDDING, Row, Run
-from generator.bundle import Bundle
+from generator.bundle.loading import Bundle
 from rag_pipeline.launcher import Server
 
 OURS = "rag-pipeline"

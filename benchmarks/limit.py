@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 from llvmlite import ir
 
-from generator.engines.cpu_files import EngineFiles
 from generator.engines.kernels.isa import Operands, multiply, supported_instruction_sets, write_multiply
 from generator.engines.kernels.language import I32, LANES, Code
 from generator.engines.kernels.program import compile_module
+from generator.engines.onnx.files import EngineFiles
 
 _STEPS = 128  # few enough that a tile's operands stay in the first-level cache
 _CALLS = 200_000

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks.http_load import request_body, send
 from benchmarks.workload import built_repository, cpu_name, spread
-from build_engines.inputs.questions import read_questions
+from evaluation.questions import read_questions
 from rag_pipeline.launcher import Server
 
 _PERIOD_SECONDS = 10

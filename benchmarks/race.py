@@ -13,11 +13,11 @@ import numpy as np
 from benchmarks import limit, peers
 from benchmarks.contenders import OURS, Contender, Ours, Theirs, warm_up
 from benchmarks.workload import Row, Run, built_repository, note, rows_of, spread
-from build_engines.inputs.questions import Question
-from build_engines.scoring import token_f1
-from generator.bundle import BUNDLE_PATH, open_bundle
-from generator.engines.cpu_files import open_engine_files
+from evaluation.questions import Question
+from evaluation.scoring import token_f1
+from generator.bundle.loading import BUNDLE_PATH, open_bundle
 from generator.engines.kernels.isa import supported_instruction_sets
+from generator.engines.onnx.files import open_engine_files
 
 CLIENTS = (1, 2, 4, 8, 16, 32, 64)
 _FIRST_BATCHES, _FURTHER_BATCHES = (1, 4, 16), (2, 8, 32)

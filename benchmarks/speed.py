@@ -13,7 +13,7 @@ from benchmarks.contenders import OURS
 from benchmarks.plot import draw
 from benchmarks.race import Race, race
 from benchmarks.workload import RESULTS, cpu_name, note
-from build_engines.inputs.questions import read_questions
+from evaluation.questions import read_questions
 from generator.engines.kernels.isa import supported_instruction_sets
 from generator.errors import BadInputError, PipelineError
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from build_engines.inputs.questions import Question
-from generator.bundle import Bundle
+from evaluation.questions import Question
+from generator.bundle.loading import Bundle
 from generator.errors import BadInputError, PipelineError
-from generator.prompt import PromptBuilder
+from generator.reading.prompt import PromptBuilder
 
 RESULTS = Path(__file__).parent / "results"
 NO_SHEDDING = {"RAG_PIPELINE_MAX_QUEUE_SECONDS": "300"}  # on a slow machine, 64 clients wait past the default

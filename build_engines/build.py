@@ -13,17 +13,17 @@ from build_engines.build_inputs import BuildInputs, BuildOptions, Int8Inputs, re
 from build_engines.calibration import calibrate
 from build_engines.calibration_cache import CalibrationCache, check_weights
 from build_engines.golden_recording import record_golden
-from build_engines.inputs.questions import Question
 from build_engines.reporter import Notes, Reporter, counted
 from build_engines.target import CpuTarget, Target
-from generator import manifest
-from generator.bundle import check_files, open_bundle
+from evaluation.questions import Question
+from generator.bundle import manifest
+from generator.bundle.loading import check_files, open_bundle
+from generator.bundle.manifest import Accuracy, Calibration, Capacity, Manifest, ModelOrigin
 from generator.engines.interface import Engine
+from generator.engines.runtimes import RUNTIMES
 from generator.errors import BundleError
 from generator.hashing import hash_file
-from generator.manifest import Accuracy, Calibration, Capacity, Manifest, Source
 from generator.pipeline import Pipeline
-from generator.platform import platform_facts
 from generator.request import Request
 from generator.version import PRODUCT_VERSION
 
@@ -61,10 +61,8 @@ def _already_built(folder: Path, inputs: BuildInputs, reporter: Reporter) -> Man
     cache = inputs.int8.cache if inputs.int8 else None
     if cache and present.calibration and present.calibration.statistics_sha256 != cache.statistics_sha256:
         return None
-    if present.target == "tensorrt":  # plans load only where they were built
-        here = platform_facts(present.target)
-        if any(present.platform.get(key) != here.get(key) for key in ("tensorrt", "compute_capability")):
-            return None
+    if not RUNTIMES[present.target].can_load(present.platform):
+        return None
     return present if present.inputs_sha256 == inputs.sha256 else None
 
 
@@ -157,7 +155,7 @@ class _Bundler:
             precision=inputs.options.precision,
             shape=shape,
             capacity=Capacity.model_validate(inputs.contract.limits.model_dump()),
-            source=Source(
+            source=ModelOrigin(
                 model=source.name,
                 revision=source.revision,
                 weight_files=inputs.weight_files,
@@ -175,7 +173,7 @@ class _Bundler:
             engine_facts=facts,
             product_version=PRODUCT_VERSION,
             libraries={name: version(name) for name in _LIBRARIES},
-            platform=platform_facts(self.target.name),
+            platform=RUNTIMES[self.target.name].platform_facts(),
             inputs_sha256=inputs.sha256,
             files=files,
         )

@@ -8,20 +8,21 @@ from typing import Any
 import tokenizers
 
 import extractor
-from build_engines import calibration_cache, question_sets
+from build_engines import calibration_cache
 from build_engines.calibration_cache import CalibrationCache, CalibrationData
 from build_engines.checkpoint import Checkpoint, open_checkpoint
-from build_engines.inputs.questions import Question
-from build_engines.inputs.text import read_toml_text
 from build_engines.model_source import DEFAULT_MODEL
 from build_engines.reporter import Reporter
 from build_engines.target import Target
-from generator.contract import PRESETS, BundleContract, load_preset, parse_contract
+from evaluation import question_sets
+from evaluation.files.text import read_toml_text
+from evaluation.questions import Question
+from generator.bundle.contract import PRESETS, BundleContract, load_preset, parse_contract
+from generator.bundle.manifest import FORMAT_VERSION
+from generator.bundle.tokenizer import Tokenizer
 from generator.errors import BadInputError
 from generator.hashing import hash_bytes, hash_file, hash_json
-from generator.manifest import FORMAT_VERSION
-from generator.prompt import PromptBuilder
-from generator.tokenizer import Tokenizer
+from generator.reading.prompt import PromptBuilder
 
 PRECISIONS = ("int8", "fp32")
 

@@ -14,8 +14,8 @@ from build_engines.graphs.cpu import write_graphs
 from build_engines.graphs.floats import FloatLowering
 from build_engines.graphs.t5 import Product
 from build_engines.graphs.writer import Value
-from generator.engines.cpu_graphs import GraphEngine, Tensors
 from generator.engines.interface import ModelShape, Step, TokenIds
+from generator.engines.onnx.engine import GraphEngine, Tensors
 from generator.errors import BadInputError, EngineError
 
 Statistics = dict[str, NDArray[np.float32]]  # by `Product.name`; taken after any norm and its gain

@@ -9,10 +9,10 @@ import numpy as np
 from pydantic import ValidationError
 
 from build_engines.calibration import Statistics
-from build_engines.inputs.text import read_text
+from evaluation.files.text import read_text
+from generator.bundle.manifest import Record, Sha256, first_problem
 from generator.errors import BadInputError
 from generator.hashing import hash_bytes, hash_json
-from generator.manifest import Record, Sha256, first_problem
 
 FORMAT_VERSION = 1
 _ABOUT = "rag-pipeline calibration cache: the largest absolute value in each input channel of each product"

@@ -4,11 +4,11 @@ import math
 import statistics
 from collections.abc import Sequence
 
-from build_engines import question_sets
-from build_engines.inputs.questions import Question
-from build_engines.scoring import token_f1
+from evaluation import question_sets
+from evaluation.questions import Question
+from evaluation.scoring import token_f1
+from generator.bundle.manifest import Accuracy
 from generator.errors import BundleError
-from generator.manifest import Accuracy
 
 # The default limit is an allowance plus a margin for chance, since on few questions one changed answer is
 # many points. Without answers every change counts as a loss, even one for the better, so more is allowed.

@@ -3,19 +3,19 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from build_engines.inputs.questions import Question
-from build_engines.question_sets import default_questions
-from generator.contract import BundleContract
+from evaluation.question_sets import default_questions
+from evaluation.questions import Question
+from generator.bundle.contract import BundleContract
+from generator.bundle.golden_check import logits_bytes, run_cases
+from generator.bundle.golden_results import Golden, GoldenAnswer, GoldenLogits, LogitsCase, Probe
+from generator.bundle.manifest import GOLDEN, GOLDEN_LOGITS
+from generator.bundle.tokenizer import Tokenizer
 from generator.engines.interface import Engine
+from generator.engines.runtimes import RUNTIMES
 from generator.errors import BadInputError
-from generator.golden import logits_bytes, run_cases
-from generator.golden_results import Golden, GoldenAnswer, GoldenLogits, LogitsCase, Probe
 from generator.hashing import hash_bytes
-from generator.manifest import GOLDEN, GOLDEN_LOGITS
 from generator.pipeline import Pipeline
-from generator.platform import platform_facts
 from generator.request import Request
-from generator.tokenizer import Tokenizer
 from generator.version import PRODUCT_VERSION
 
 # Where tokenizers differ: spaces, digits, normal forms, unknown letters, special tokens.
@@ -40,7 +40,7 @@ def record_golden(
     logits = logits_bytes(run_cases(engine, cases))
     golden = Golden(
         product_version=PRODUCT_VERSION,
-        platform=platform_facts(target),
+        platform=RUNTIMES[target].platform_facts(),
         probes=[Probe(text=text, ids=tokenizer.encode(text)) for text in _probe_texts(contract)],
         logits=GoldenLogits(digest=hash_bytes(logits), cases=cases),
         answers=_answers(questions, Pipeline(engine, tokenizer, contract)),

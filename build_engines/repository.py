@@ -12,10 +12,10 @@ from pathlib import Path
 from build_engines import atomic
 from build_engines.model_files import ModelFiles, State, model_files, state_of
 from build_engines.reporter import Reporter
-from generator.bundle import BUNDLE_PATH, read_manifest
+from generator.bundle.loading import BUNDLE_PATH, read_manifest
+from generator.bundle.manifest import MANIFEST
 from generator.errors import BadInputError, BundleError, UnavailableError
 from generator.hashing import hash_file
-from generator.manifest import MANIFEST
 
 # Both lie beside the bundle. Triton takes any folder in the root for a model, and the root's own parent may
 # be on another file system.

@@ -15,9 +15,9 @@ from pathlib import Path
 from build_engines import repository
 from build_engines.reporter import Notes, Reporter
 from build_engines.store_backend import Backend
-from generator.bundle import check_files, open_bundle
+from generator.bundle.loading import check_files, open_bundle
+from generator.bundle.manifest import MANIFEST, REMEDY, Manifest, check_seal, parse_manifest
 from generator.errors import BadInputError, BundleError
-from generator.manifest import MANIFEST, REMEDY, Manifest, check_seal, parse_manifest
 
 _BUNDLE_ID = re.compile(r"[0-9a-f]{64}")
 _IDS_LISTED = 5

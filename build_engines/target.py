@@ -9,7 +9,7 @@ from typing import Any, Protocol
 from build_engines.calibration import Statistics
 from build_engines.checkpoint import Checkpoint
 from build_engines.graphs.cpu import RECIPE, write_cpu_engines
-from generator.contract import BundleContract
+from generator.bundle.contract import BundleContract
 from generator.engines.cpu import CpuEngine
 from generator.engines.interface import Engine, ModelShape
 from generator.errors import BadInputError

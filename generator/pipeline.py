@@ -6,15 +6,15 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 
-from generator.contract import BundleContract
-from generator.draft import Draft
+from generator.bundle.contract import BundleContract
+from generator.bundle.tokenizer import Tokenizer
+from generator.decoding.generation import Draft
+from generator.decoding.job import Job
+from generator.decoding.options import Options, resolve_options
+from generator.decoding.scheduler import Capacity, Scheduler, Submission
 from generator.engines.interface import Engine, TokenIds
-from generator.job import Job
-from generator.options import Options, resolve_options
-from generator.prompt import PromptBuilder
+from generator.reading.prompt import PromptBuilder
 from generator.request import Answer, Request
-from generator.scheduler import Capacity, Scheduler, Submission
-from generator.tokenizer import Tokenizer
 
 _IN_PROCESS = Capacity(max_queue_seconds=math.inf)
 

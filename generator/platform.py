@@ -10,16 +10,6 @@ from pathlib import Path
 _FEATURES = ("SSE41", "AVX", "AVX2", "FMA3", "AVX512F", "AVX512_SKX", "AVX512VNNI", "ASIMD", "ASIMDDP", "SVE")
 
 
-def platform_facts(target: str = "cpu") -> dict[str, str]:
-    """Two machines with equal facts must give equal bits for a bundle of `target`."""
-    if target == "tensorrt":
-        from generator.engines.plan_device import device_facts
-
-        return dict(device_facts())
-    runtimes = ("onnxruntime", "llvmlite", "numpy")
-    return {"cpu_class": cpu_class(), **{name: import_module(name).__version__ for name in runtimes}}
-
-
 def cpu_class() -> str:
     """Such as "x86_64 AuthenticAMD sse41 avx avx2 fma3". Makers approximate differently, so they count."""
     # NumPy asks the CPU itself, as the kernels do; under an emulator, /proc/cpuinfo describes the host.

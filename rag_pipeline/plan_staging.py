@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from build_engines.tensorrt.target import TensorRtTarget
-from generator.engines.plan import PlanCall
+from generator.engines.tensorrt.engine import PlanCall
 from generator.errors import EngineError, PipelineError
 
 _USUAL_PLACES = ("tritonserver", "/opt/tritonserver/bin/tritonserver")

@@ -8,12 +8,13 @@ from build_engines import repository
 from build_engines.build_inputs import load_contract
 from build_engines.model_files import State, model_files, parse_config, state_of
 from build_engines.reporter import Reporter
-from generator.bundle import Bundle, check_capacity, open_bundle
-from generator.contract import BundleContract
+from generator.bundle.contract import BundleContract
+from generator.bundle.golden_check import check_golden_logits
+from generator.bundle.loading import Bundle, check_capacity, open_bundle
+from generator.bundle.manifest import CONTRACT, Manifest
 from generator.engines.cpu import CpuEngine
+from generator.engines.runtimes import RUNTIMES
 from generator.errors import BadInputError, BundleError
-from generator.golden import check_golden_logits
-from generator.manifest import CONTRACT, Manifest
 from generator.platform import default_threads
 from rag_pipeline.triton.settings import Settings, read_settings
 
@@ -80,7 +81,7 @@ def _settings(path: Path) -> Settings:
 
 
 def _check_engines(bundle: Bundle, settings: Settings, reporter: Reporter) -> None:
-    if bundle.manifest.target != "cpu":
+    if RUNTIMES[bundle.manifest.target].needs_server:
         reporter.note(
             "Warning: the golden logits were not checked, since plans run only in a server. It checks them "
             "before its first answer; to hear the verdict, run `rag-pipeline check URL`."

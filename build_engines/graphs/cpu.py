@@ -15,8 +15,9 @@ from build_engines.graphs.positions import position_bias
 from build_engines.graphs.quantize import Floats
 from build_engines.graphs.t5 import KeysValues
 from build_engines.graphs.writer import Graph, Value, WeightFile
-from generator.contract import Limits
-from generator.engines import arithmetic, cpu_files
+from generator.bundle.contract import Limits
+from generator.engines import arithmetic
+from generator.engines.onnx import files
 from generator.errors import BadInputError
 
 RECIPE: dict[str, Any] = {
@@ -54,13 +55,13 @@ def write_graphs(
     checkpoint: Checkpoint, folder: Path, precision: str, lower: Callable[[Graph, Checkpoint], FloatLowering]
 ) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    with WeightFile(folder / cpu_files.WEIGHTS) as weights:
-        for name, write in ((cpu_files.ENCODER, _write_encoder), (cpu_files.DECODER, _write_decoder)):
+    with WeightFile(folder / files.WEIGHTS) as weights:
+        for name, write in ((files.ENCODER, _write_encoder), (files.DECODER, _write_decoder)):
             graph = Graph(Path(name).stem, weights)
             write(lower(graph, checkpoint))
             graph.save(folder / name)
     index = {
-        "format_version": cpu_files.FORMAT_VERSION,
+        "format_version": files.FORMAT_VERSION,
         "precision": precision,
         "arithmetic_version": arithmetic.VERSION,
         "activation": activation_of(checkpoint),
@@ -69,7 +70,7 @@ def write_graphs(
         "layer_norm_epsilon": checkpoint.config.layer_norm_epsilon,
         "tensors": weights.index,
     }
-    (folder / cpu_files.INDEX).write_text(json.dumps(index) + "\n", encoding="utf-8")
+    (folder / files.INDEX).write_text(json.dumps(index) + "\n", encoding="utf-8")
 
 
 def _write_encoder(lowering: FloatLowering) -> None:
@@ -80,7 +81,7 @@ def _write_encoder(lowering: FloatLowering) -> None:
     offsets = graph.op("Sub", positions, graph.op("Unsqueeze", positions, graph.integers(1)))
     cross = lowering.model().encode(token_ids, position_bias(graph, lowering.checkpoint, "encoder", offsets))
     for layer, pair in enumerate(cross):
-        for name, value in zip(cpu_files.pair_names("cross", layer), pair, strict=True):
+        for name, value in zip(files.pair_names("cross", layer), pair, strict=True):
             graph.output(name, value, np.float32, [1, shape.heads, "length", shape.head_size])
 
 
@@ -90,12 +91,12 @@ def _write_decoder(lowering: FloatLowering) -> None:
 
     def inputs(kind: str, layer: int, batch: int | str, length: str) -> KeysValues:
         sizes = [batch, shape.heads, length, shape.head_size]
-        keys, values = (graph.input(name, np.float32, sizes) for name in cpu_files.pair_names(kind, layer))
+        keys, values = (graph.input(name, np.float32, sizes) for name in files.pair_names(kind, layer))
         return keys, values
 
     def extend(layer: int, new: KeysValues) -> KeysValues:
         keys, values = (graph.op("Concat", *parts, axis=2) for parts in zip(past[layer], new, strict=True))
-        for name, value in zip(cpu_files.pair_names("present", layer), (keys, values), strict=True):
+        for name, value in zip(files.pair_names("present", layer), (keys, values), strict=True):
             graph.output(name, value, np.float32, ["beams", shape.heads, "present", shape.head_size])
         return keys, values
 

@@ -18,7 +18,7 @@ from build_engines.graphs.positions import bias_table
 from build_engines.graphs.quantize import Floats, quantize_matrix
 from build_engines.graphs.t5 import KeysValues, Product
 from build_engines.graphs.writer import Graph, Value, WeightFile
-from generator.engines.plan_layout import DECODER, ENCODER
+from generator.engines.tensorrt.layout import DECODER, ENCODER
 
 RECIPE: dict[str, Any] = {
     "name": "tensorrt",

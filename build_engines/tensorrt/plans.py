@@ -13,10 +13,11 @@ from build_engines.tensorrt.audit import audit_precision, audit_replay
 from build_engines.tensorrt.checker import check_graph, int8_products
 from build_engines.tensorrt.compiler import Compile
 from build_engines.tensorrt.graphs import write_graphs
-from generator.contract import BundleContract
-from generator.engines.plan_layout import LAYOUT_FILE, Plan, PlanLayout, PlanTensor, ShapeSet
+from build_engines.tensorrt.shapes import shapes_for
+from generator.bundle.contract import BundleContract
+from generator.bundle.manifest import TIMING_CACHE
+from generator.engines.tensorrt.layout import LAYOUT_FILE, Plan, PlanLayout, PlanTensor
 from generator.hashing import hash_json
-from generator.manifest import TIMING_CACHE
 
 
 def write_plans(
@@ -31,7 +32,7 @@ def write_plans(
 
     Returns facts for the manifest.
     """
-    shapes, plans, timing_cache = ShapeSet.from_contract(contract), {}, replayed or b""
+    shapes, plans, timing_cache = shapes_for(contract), {}, replayed or b""
     audited = {}
     with tempfile.TemporaryDirectory(prefix="rag-pipeline-graphs-") as scratch:
         graphs = write_graphs(checkpoint, Path(scratch), statistics)

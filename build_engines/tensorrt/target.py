@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from build_engines.tensorrt import compiler
 from build_engines.tensorrt.configs import plan_model_files
-from generator.contract import BundleContract
+from generator.bundle.contract import BundleContract
 from generator.engines.interface import Engine, ModelShape
-from generator.engines.plan import PlanCall, PlanEngine
-from generator.engines.plan_device import ABSENT, device_facts
-from generator.engines.plan_layout import read_layout
+from generator.engines.tensorrt.device import ABSENT, device_facts
+from generator.engines.tensorrt.engine import PlanCall, PlanEngine
+from generator.engines.tensorrt.layout import read_layout
 from generator.errors import BadInputError, PipelineError
 
 if TYPE_CHECKING:

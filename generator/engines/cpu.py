@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from generator.engines import arithmetic
-from generator.engines.cpu_files import open_engine_files
-from generator.engines.cpu_graphs import GraphEngine
-from generator.engines.cpu_kernels import KernelEngine
 from generator.engines.interface import Decoded, Engine, ModelShape, Step, TokenIds
+from generator.engines.kernels.engine import KernelEngine
 from generator.engines.kernels.isa import supported_instruction_sets
 from generator.engines.kernels.model import fits_kernels
+from generator.engines.onnx.engine import GraphEngine
+from generator.engines.onnx.files import open_engine_files
 from generator.errors import EngineError
 
 

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from generator.errors import EngineError
 
+USUAL_BATCH_ROWS = 32
+
 TokenIds = NDArray[np.int32]
 Logits = NDArray[np.float32]
 

@@ -10,8 +10,8 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from queue import SimpleQueue
 
-from build_engines.inputs.questions import BadRow, Question
-from build_engines.scoring import exact_match, token_f1
+from evaluation.questions import BadRow, Question
+from evaluation.scoring import exact_match, token_f1
 from generator.errors import BadInputError, EngineError
 from rag_pipeline.batch.formats import Result
 from rag_pipeline.client import Client, Options

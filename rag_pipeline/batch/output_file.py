@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, Self
 
-from build_engines.inputs.questions import BadRow, Question
+from evaluation.questions import BadRow, Question
 from generator.errors import BadInputError
 from rag_pipeline.batch.formats import Result, format_for
 

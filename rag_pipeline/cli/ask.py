@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from build_engines.inputs.text import read_text
+from evaluation.files.text import read_text
 from generator.errors import BadInputError, UnavailableError
 from rag_pipeline.batch.formats import json_line
 from rag_pipeline.cli.ask_file import FileJob, ask_file, write_result

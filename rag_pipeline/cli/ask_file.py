@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from build_engines.inputs.questions import iter_questions
-from build_engines.inputs.text import TextFile
+from evaluation.files.text import TextFile
+from evaluation.questions import iter_questions
 from generator.errors import BadInputError
 from rag_pipeline.batch.answering import Row, Tally, answer_in_order, answer_row
 from rag_pipeline.batch.formats import Result, json_line

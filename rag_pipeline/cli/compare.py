@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from build_engines.inputs.questions import read_questions
+from evaluation.questions import read_questions
 from generator.errors import BadInputError
 from rag_pipeline.cli import progress
 from rag_pipeline.cli.connection import CacertOption, HeaderOption

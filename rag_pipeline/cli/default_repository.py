@@ -5,7 +5,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from generator.bundle import BUNDLE_PATH, check_files
+from generator.bundle.loading import BUNDLE_PATH, check_files
 from generator.errors import BadInputError, BundleError
 from generator.version import PRODUCT_VERSION
 from rag_pipeline.cli import progress

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 import extractor
-from build_engines.inputs.text import TextFile, read_text
+from evaluation.files.text import TextFile, read_text
 from generator.errors import BadInputError, PipelineError
 from rag_pipeline.cli.progress import note, printable
 

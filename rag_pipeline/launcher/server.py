@@ -10,8 +10,8 @@ from typing import Self
 import httpx
 import psutil
 
-from generator.bundle import BUNDLE_PATH
-from generator.engines import plan_server
+from generator.bundle.loading import BUNDLE_PATH
+from generator.engines.tensorrt import server as plan_server
 from generator.errors import BadInputError, PipelineError
 from rag_pipeline.launcher import command
 from rag_pipeline.launcher.activity import local_http

@@ -8,7 +8,14 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from generator.manifest import CALIBRATION_CACHE, CONTRACT, GOLDEN, GOLDEN_LOGITS, TIMING_CACHE, TOKENIZER
+from generator.bundle.manifest import (
+    CALIBRATION_CACHE,
+    CONTRACT,
+    GOLDEN,
+    GOLDEN_LOGITS,
+    TIMING_CACHE,
+    TOKENIZER,
+)
 from generator.version import DISTRIBUTION
 from rag_pipeline.rollout.description import Description, Manifest
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from build_engines.inputs.questions import Question
+from evaluation.questions import Question
 from rag_pipeline.rollout import matrix
 from rag_pipeline.rollout.description import Description
 from rag_pipeline.rollout.divergence import Token, first_fork

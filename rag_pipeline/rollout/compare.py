@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from build_engines.inputs.questions import Question
-from build_engines.scoring import exact_match, token_f1
+from evaluation.questions import Question
+from evaluation.scoring import exact_match, token_f1
 from generator.errors import BadInputError
 from generator.request import Answer
 from rag_pipeline.rollout import matrix

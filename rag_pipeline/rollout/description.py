@@ -8,8 +8,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from build_engines.inputs.questions import Question
-from generator.golden_results import Golden
+from evaluation.questions import Question
+from generator.bundle.golden_results import Golden
 
 
 class Source(BaseModel):

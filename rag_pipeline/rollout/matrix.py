@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from build_engines.inputs.questions import Question
+from evaluation.questions import Question
 from generator.request import Answer
 from rag_pipeline.triton.counting import is_failure
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from build_engines.inputs.questions import Question
+from evaluation.questions import Question
 from generator.errors import EngineError, PipelineError, UnavailableError
 from generator.request import Answer
 from rag_pipeline.client.tensors import read_answer, request_tensors, text_of

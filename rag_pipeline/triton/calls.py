@@ -4,8 +4,8 @@ import time
 from dataclasses import replace
 from typing import Any
 
+from generator.decoding.job import Job
 from generator.errors import BadInputError
-from generator.job import Job
 from generator.pipeline import Pipeline
 from rag_pipeline.triton import backend
 from rag_pipeline.triton.mailboxes import Mailboxes

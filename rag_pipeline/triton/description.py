@@ -8,9 +8,9 @@ import os
 from collections.abc import Mapping
 from importlib import metadata
 
-from generator.bundle import Bundle
-from generator.golden import GoldenVerdict
-from generator.platform import platform_facts
+from generator.bundle.golden_check import GoldenVerdict
+from generator.bundle.loading import Bundle
+from generator.engines.runtimes import RUNTIMES
 from generator.version import PRODUCT_VERSION
 
 FORMAT_VERSION = 1
@@ -31,7 +31,7 @@ _SETTINGS = ("threads", "max_batch_rows", "max_queue_rows", "max_queue_seconds",
 def describe(bundle: Bundle, verdict: GoldenVerdict, settings: Mapping[str, object]) -> str:
     runtime = {
         "product_version": PRODUCT_VERSION,
-        "platform": platform_facts(bundle.manifest.target),
+        "platform": RUNTIMES[bundle.manifest.target].platform_facts(),
         "libraries": {name: metadata.version(name) for name in _TEXT_LIBRARIES},
         "environment": {name: os.environ.get(name) for name in ARITHMETIC_VARIABLES},
         "settings": {name: settings[name] for name in _SETTINGS if name in settings},

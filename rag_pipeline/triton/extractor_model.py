@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from generator.draft import NO_SOURCE, Draft, decide, settled_text
+from generator.decoding.generation import NO_SOURCE, Draft, decide, settled_text
 from generator.errors import BadInputError, PipelineError
 from generator.request import Answer
 from rag_pipeline.triton import backend

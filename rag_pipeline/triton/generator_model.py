@@ -12,13 +12,14 @@ from typing import Any
 
 import numpy as np
 
+from generator.bundle.golden_check import check_golden_logits
+from generator.decoding.job import Job
+from generator.decoding.options import check_logit_steps
+from generator.decoding.scheduler import Scheduler, Submission
 from generator.engines.interface import Engine
+from generator.engines.runtimes import RUNTIMES
 from generator.errors import BadInputError, BundleError, EngineError, PipelineError, UnavailableError
-from generator.golden import check_golden_logits
-from generator.job import Job
-from generator.options import check_logit_steps
 from generator.pipeline import Pipeline
-from generator.scheduler import Scheduler, Submission
 from rag_pipeline.triton import backend, logs
 from rag_pipeline.triton.calls import Call, StreamCall
 from rag_pipeline.triton.description import describe
@@ -42,7 +43,7 @@ class GeneratorModel:
             self._description: str | None = None
             self._refusal: BundleError | None = None
             # BLS does not work yet, so plans are proved before the first answer instead.
-            if self._bundle.manifest.target != "tensorrt":
+            if not RUNTIMES[self._bundle.manifest.target].needs_server:
                 self._prove(engine)
         except PipelineError as error:
             logs.log_event("error", "load_refused", message=str(error))

@@ -1,17 +1,17 @@
 """Input tensors and request parameters -> requests, or a refusal that names the input."""
 
 import contextlib
-import difflib
 import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from numpy.typing import NDArray
 
-from generator.contract import Limits
+from generator.bundle.contract import Limits
+from generator.decoding.options import check_limit
 from generator.errors import BadInputError
-from generator.options import check_limit
 from generator.request import Request
+from generator.suggestions import closest
 
 _SCALARS = ("max_tokens", "beam_width", "temperature", "top_k", "top_p", "seed", "return_logits")
 _OURS = (*_SCALARS, "text_input", "context", "stop_words", "stop_token_ids")
@@ -55,8 +55,8 @@ def refuse_misplaced_options(parameters_json: str) -> None:
                 f"The parameter {given} is not supported; leave it out. The options are the inputs "
                 "max_tokens, beam_width, temperature, top_k, top_p, seed, stop_words and stop_token_ids."
             )
-        if close := difflib.get_close_matches(name[:64], [*_OURS, *_SYNONYMS], n=1, cutoff=0.88):
-            ours = _SYNONYMS.get(close[0], close[0])
+        if close := closest(name, [*_OURS, *_SYNONYMS], 0.88):
+            ours = _SYNONYMS.get(close, close)
             raise BadInputError(
                 f"{given} came as a request parameter, which would have no effect; send the input tensor "
                 f'{ours} instead (in /generate, the JSON field "{ours}").'

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from generator.request import Answer
 
 if TYPE_CHECKING:
-    from generator.job import Job
+    from generator.decoding.job import Job
     from generator.pipeline import Pipeline
 
 _NUMBER_TYPES = {

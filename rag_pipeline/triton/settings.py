@@ -5,8 +5,8 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field, ValidationError
 
+from generator.decoding.scheduler import Capacity
 from generator.errors import BadInputError
-from generator.scheduler import Capacity
 
 _USUAL = Capacity()
 

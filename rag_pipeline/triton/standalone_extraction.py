@@ -1,7 +1,6 @@
 """`answer_extractor` behind any generator: one request's tensors -> one result a row."""
 
 import dataclasses
-import difflib
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 
 import extractor
 from generator.errors import BadInputError
+from generator.suggestions import closest
 from rag_pipeline.triton.inputs import naming_row
 from rag_pipeline.triton.named_tokenizer import open_tokenizer
 
@@ -178,7 +178,7 @@ def _contract_fields(text: str) -> dict[str, Any]:
         raise BadInputError(f"The parameter contract is {text}; {example}.")
     known = [field.name for field in dataclasses.fields(extractor.Contract)]
     for key in fields.keys() - known:
-        close = difflib.get_close_matches(key, known, n=1)
-        hint = f"Did you mean {close[0]}?" if close else f"Choose from: {', '.join(known)}."
+        close = closest(key, known, 0.6)
+        hint = f"Did you mean {close}?" if close else f"Choose from: {', '.join(known)}."
         raise BadInputError(f"The parameter contract has no key {key}. {hint}")
     return fields

@@ -10,7 +10,7 @@ import pytest
 from build_engines import atomic
 from build_engines.build import build
 from build_engines.store import pull, push
-from generator.bundle import BUNDLE_PATH
+from generator.bundle.loading import BUNDLE_PATH
 from rag_pipeline.client import Client
 from rag_pipeline.launcher import Server
 from tests.support.building import arguments, contents

@@ -7,10 +7,10 @@ import pytest
 
 from build_engines import gate
 from build_engines.build import build
-from build_engines.inputs.questions import Question
-from build_engines.question_sets import default_questions, fingerprint
 from build_engines.reporter import Notes
-from generator.bundle import BUNDLE_PATH, open_bundle, read_manifest
+from evaluation.question_sets import default_questions, fingerprint
+from evaluation.questions import Question
+from generator.bundle.loading import BUNDLE_PATH, open_bundle, read_manifest
 from generator.errors import BadInputError, BundleError
 from tests.support.building import arguments, contents
 from tests.support.commands import run

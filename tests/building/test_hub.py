@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from generator.bundle import BUNDLE_PATH, read_manifest
+from generator.bundle.loading import BUNDLE_PATH, read_manifest
 from generator.hashing import hash_file
 from tests.support.building import arguments, as_fp32, start
 from tests.support.commands import run

@@ -9,9 +9,9 @@ import pytest
 from build_engines import target
 from build_engines.build import build
 from build_engines.model_files import model_files
-from build_engines.question_sets import default_questions
 from build_engines.reporter import Notes
-from generator.bundle import BUNDLE_PATH, open_bundle
+from evaluation.question_sets import default_questions
+from generator.bundle.loading import BUNDLE_PATH, open_bundle
 from generator.errors import BadInputError
 from tests.support.building import (
     arguments,

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from build_engines.reporter import Notes
-from generator.bundle import BUNDLE_PATH, read_manifest
+from generator.bundle.loading import BUNDLE_PATH, read_manifest
 from generator.errors import BundleError, PipelineError
 from generator.hashing import hash_bytes
 from rag_pipeline.client import Client

@@ -12,9 +12,9 @@ from hypothesis.extra.numpy import arrays
 
 from build_engines.build import build
 from build_engines.calibration_cache import read_cache
-from build_engines.question_sets import default_questions
 from build_engines.reporter import Notes
-from generator.bundle import BUNDLE_PATH, read_manifest
+from evaluation.question_sets import default_questions
+from generator.bundle.loading import BUNDLE_PATH, read_manifest
 from generator.errors import BadInputError
 from tests.support.building import arguments, contents, edit_json, quick_options, write_contract
 from tests.support.commands import run

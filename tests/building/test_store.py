@@ -12,9 +12,9 @@ from obstore.store import LocalStore
 
 from build_engines.store import pull, push
 from build_engines.store_backend import Backend
-from generator.bundle import BUNDLE_PATH, read_manifest
+from generator.bundle.loading import BUNDLE_PATH, read_manifest
+from generator.bundle.manifest import seal
 from generator.errors import BadInputError, BundleError, UnavailableError
-from generator.manifest import seal
 from tests.support import s3
 from tests.support.building import contents, edit_json, flip_bit, reseal
 from tests.support.commands import run

@@ -5,7 +5,7 @@ import pytest
 import torch
 from transformers import T5ForConditionalGeneration
 
-from build_engines.scoring import token_f1
+from evaluation.scoring import token_f1
 from generator.request import Request
 from tests.support.needs import data_rows
 from tests.support.traffic import in_process, own_questions

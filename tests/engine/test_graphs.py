@@ -19,7 +19,7 @@ from build_engines.checkpoint import open_checkpoint
 from build_engines.graphs.cpu import write_cpu_engines
 from build_engines.graphs.positions import bucket
 from build_engines.graphs.quantize import quantize_matrix
-from generator.contract import load_preset
+from generator.bundle.contract import load_preset
 from generator.engines import arithmetic
 from generator.engines.cpu import CpuEngine
 from generator.errors import BadInputError
@@ -104,7 +104,7 @@ def test_engines_have_the_same_bytes_in_another_process(tiny, tmp_path):
     engines = tiny("flan")
     (tmp_path / "statistics").write_bytes(pickle.dumps(dict(reversed(engines.statistics.items()))))
     program = (
-        "import pickle, sys; from pathlib import Path; from generator.contract import load_preset;"
+        "import pickle, sys; from pathlib import Path; from generator.bundle.contract import load_preset;"
         "from build_engines.checkpoint import open_checkpoint;"
         "from build_engines.graphs.cpu import write_cpu_engines;"
         "write_cpu_engines(open_checkpoint(sys.argv[1]), Path('int8'), 'int8',"

@@ -12,15 +12,15 @@ import pytest
 from build_engines.calibration import calibrate
 from build_engines.checkpoint import open_checkpoint
 from build_engines.graphs.cpu import write_cpu_engines
-from generator.bundle import BUNDLE_PATH, read_manifest
-from generator.contract import load_preset
+from generator.bundle.contract import load_preset
+from generator.bundle.loading import BUNDLE_PATH, read_manifest
 from generator.engines import cpu
 from generator.engines.cpu import CpuEngine
-from generator.engines.cpu_files import open_engine_files
-from generator.engines.cpu_graphs import GraphEngine
-from generator.engines.cpu_kernels import KernelEngine
 from generator.engines.interface import Decoded, Step
+from generator.engines.kernels.engine import KernelEngine
 from generator.engines.kernels.isa import INSTRUCTION_SETS, supported_instruction_sets
+from generator.engines.onnx.engine import GraphEngine
+from generator.engines.onnx.files import open_engine_files
 from generator.errors import BundleError, EngineError
 from tests.support.engine_runs import VARIANTS, rows_that_differ, run_alone, run_together, scripts
 from tests.support.tiny_models import write_tiny_t5

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from generator.draft import Draft, decide, settled_text
+from generator.decoding.generation import Draft, decide, settled_text
 from generator.request import Request
 from tests.support.scripted import flan_tokenizer, scripted_pipeline
 

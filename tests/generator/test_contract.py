@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from generator.contract import PRESETS, _toml_value, load_preset, parse_contract
+from generator.bundle.contract import PRESETS, _toml_value, load_preset, parse_contract
 from generator.errors import BadInputError
 
 

@@ -12,8 +12,8 @@ from tests.support.commands import run
 
 SEARCHES = """
 import numpy as np
-from generator.options import Options
-from generator.search import BeamSearch, Hypothesis, SingleSearch
+from generator.decoding.options import Options
+from generator.decoding.search import BeamSearch, Hypothesis, SingleSearch
 
 def extend(before, token, log_probability, _):
     return Hypothesis((*before.token_ids, token), "", before.log_probability + log_probability)

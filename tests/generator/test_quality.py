@@ -8,8 +8,8 @@ import pytest
 import torch
 from transformers import AutoTokenizer, T5ForConditionalGeneration
 
-from build_engines.scoring import token_f1
-from generator.contract import parse_contract, preset_text
+from evaluation.scoring import token_f1
+from generator.bundle.contract import parse_contract, preset_text
 from generator.request import Request
 from tests.support.needs import data_rows
 from tests.support.traffic import in_process

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from transformers import TemperatureLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
 
-from generator.options import Options
-from generator.search import _sample, _top
+from generator.decoding.options import Options
+from generator.decoding.search import _sample, _top
 
 
 def options(temperature, top_k=0, top_p=1.0):

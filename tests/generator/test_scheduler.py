@@ -7,9 +7,9 @@ import weakref
 import numpy as np
 import pytest
 
+from generator.decoding.scheduler import Capacity, Scheduler, Submission
 from generator.errors import EngineError, NonFiniteLogitsError, UnavailableError
 from generator.request import Request
-from generator.scheduler import Capacity, Scheduler, Submission
 from tests.support.scripted import scripted_pipeline
 
 

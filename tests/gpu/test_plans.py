@@ -17,15 +17,15 @@ from build_engines import gate
 from build_engines.build import BuildOptions, build
 from build_engines.calibration_cache import read_cache
 from build_engines.checkpoint import open_checkpoint
-from build_engines.inputs.questions import read_questions
 from build_engines.model_source import DEFAULT_MODEL
-from build_engines.question_sets import default_questions
 from build_engines.tensorrt.plans import write_plans
-from generator.bundle import BUNDLE_PATH, open_bundle
+from evaluation.question_sets import default_questions
+from evaluation.questions import read_questions
+from generator.bundle.golden_check import TOLERANCE, deviation
+from generator.bundle.loading import BUNDLE_PATH, open_bundle
 from generator.engines.cpu import CpuEngine
-from generator.engines.plan_layout import DECODER, ENCODER, read_layout, steady_sizes
+from generator.engines.tensorrt.layout import DECODER, ENCODER, read_layout, steady_sizes
 from generator.errors import PipelineError
-from generator.golden import TOLERANCE, deviation
 from generator.pipeline import Pipeline
 from generator.request import Request
 from rag_pipeline.client import Client

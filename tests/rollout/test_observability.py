@@ -6,7 +6,7 @@ import re
 import httpx
 import pytest
 
-from generator.bundle import BUNDLE_PATH, open_bundle
+from generator.bundle.loading import BUNDLE_PATH, open_bundle
 from generator.errors import BadInputError
 from rag_pipeline.client import Client
 from rag_pipeline.launcher import Server

@@ -7,7 +7,7 @@ import numpy as np
 import psutil
 import pytest
 
-from generator.contract import load_preset
+from generator.bundle.contract import load_preset
 from generator.errors import BadInputError
 from rag_pipeline.client import Client
 from rag_pipeline.client.tensors import request_tensors

@@ -6,10 +6,10 @@ import os
 import subprocess
 
 from build_engines.build import BuildOptions
-from build_engines.question_sets import default_questions
-from generator.bundle import BUNDLE_PATH
+from evaluation.question_sets import default_questions
+from generator.bundle.loading import BUNDLE_PATH
+from generator.bundle.manifest import seal
 from generator.hashing import hash_file
-from generator.manifest import seal
 from tests.support.commands import COMMAND
 from tests.support.question_files import write_questions
 from tests.support.tiny_models import write_tiny_t5

@@ -8,7 +8,7 @@ import numpy as np
 from build_engines.calibration import calibrate
 from build_engines.checkpoint import open_checkpoint
 from build_engines.graphs.cpu import write_cpu_engines
-from generator.contract import load_preset
+from generator.bundle.contract import load_preset
 from generator.engines.interface import Step
 from tests.support.tiny_models import write_tiny_t5
 

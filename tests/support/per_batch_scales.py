@@ -9,7 +9,8 @@ import shutil
 from pathlib import Path
 from unittest import mock
 
-from generator.engines import arithmetic, cpu, cpu_kernels
+from generator.engines import arithmetic, cpu
+from generator.engines.kernels import engine as cpu_kernels
 from generator.engines.kernels import numerics, products
 from generator.engines.kernels.language import FLOATS, INTS, LANES, Variable
 from generator.engines.kernels.program import Machine
@@ -37,7 +38,7 @@ class _PerBatchEngine(cpu_kernels.KernelEngine):
     def _step(self, steps):
         if len(steps) == 1:
             return super()._step(steps)
-        with mock.patch.object(self._team, "_machine", self._shared_scales):
+        with mock.patch.object(self._pool, "_machine", self._shared_scales):
             return super()._step(steps)
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 from huggingface_hub import hf_hub_download
 
-from generator.contract import parse_contract
+from generator.bundle.contract import parse_contract
+from generator.bundle.tokenizer import Tokenizer
 from generator.engines.interface import Decoded, ModelShape
 from generator.pipeline import Pipeline
-from generator.tokenizer import Tokenizer
 
 END = 1
 

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 
-from build_engines.question_sets import default_questions
-from generator.bundle import BUNDLE_PATH, open_bundle
+from evaluation.question_sets import default_questions
+from generator.bundle.loading import BUNDLE_PATH, open_bundle
 from generator.engines.cpu import CpuEngine
 from generator.pipeline import Pipeline
 from generator.platform import default_threads

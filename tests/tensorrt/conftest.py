@@ -7,7 +7,7 @@ import pytest
 from build_engines.calibration import calibrate
 from build_engines.checkpoint import open_checkpoint
 from build_engines.tensorrt.plans import write_plans
-from generator.contract import load_preset
+from generator.bundle.contract import load_preset
 from tests.support.needs import program
 from tests.support.rehearsal.builder import compile_stand_in
 from tests.support.tiny_models import write_tiny_t5

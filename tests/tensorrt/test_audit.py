@@ -7,7 +7,7 @@ import pytest
 
 from build_engines.tensorrt.audit import audit_precision, audit_replay
 from build_engines.tensorrt.plans import write_plans
-from generator.contract import load_preset, parse_contract
+from generator.bundle.contract import load_preset, parse_contract
 from generator.errors import BundleError
 from tests.support.rehearsal.builder import compile_stand_in
 

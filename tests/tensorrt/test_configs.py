@@ -5,9 +5,9 @@ from tritonclient.grpc import model_config_pb2
 
 from build_engines.tensorrt.configs import plan_model_files
 from build_engines.tensorrt.plans import write_plans
-from generator.contract import parse_contract
-from generator.engines.plan_layout import DECODER, ENCODER, read_layout
-from generator.engines.plan_server import cuda_pool_bytes, server_arguments
+from generator.bundle.contract import parse_contract
+from generator.engines.tensorrt.layout import DECODER, ENCODER, read_layout
+from generator.engines.tensorrt.server import cuda_pool_bytes, server_arguments
 from generator.errors import BundleError
 from tests.support.rehearsal.builder import compile_stand_in
 

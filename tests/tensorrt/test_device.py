@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from build_engines.tensorrt.target import missing_parts
-from generator.engines.plan_device import refuse_other_device
-from generator.engines.plan_dlpack import read_floats
+from generator.engines.tensorrt.device import refuse_other_device
+from generator.engines.tensorrt.dlpack import read_floats
+from generator.engines.tensorrt.ignored_variables import REMEDIES, ignored_variable_warnings
 from generator.errors import BundleError, EngineError
-from rag_pipeline.triton.folklore import REMEDIES, folklore_warnings
 from tests.support.needs import ROOT
 
 L4 = {
@@ -23,7 +23,8 @@ L4 = {
 
 ON_THE_FAKE_DEVICE = """
 import json, numpy
-from generator.engines import plan_device, plan_dlpack
+from generator.engines.tensorrt import device as plan_device
+from generator.engines.tensorrt import dlpack as plan_dlpack
 copies = []
 for _ in range(2):  # the second fails if the first left its context pushed
     capsule = numpy.arange(6, dtype="f4").reshape(2, 3).__dlpack__()
@@ -82,6 +83,6 @@ def test_the_builder_names_what_is_missing(module, device, expected):
 
 @pytest.mark.parametrize("name", REMEDIES)
 def test_folklore_is_warned_of_and_documented(name):
-    assert folklore_warnings({"TRT_VERSION": "11"}) == []
-    assert folklore_warnings({name: "0"}) == [f"{name} is set, but does nothing. {REMEDIES[name]}"]
+    assert ignored_variable_warnings({"TRT_VERSION": "11"}) == []
+    assert ignored_variable_warnings({name: "0"}) == [f"{name} is set, but does nothing. {REMEDIES[name]}"]
     assert f"| `{name}` |" in (ROOT / "docs" / "tensorrt.md").read_text(encoding="utf-8")

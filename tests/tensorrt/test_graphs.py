@@ -12,12 +12,13 @@ from build_engines.checkpoint import open_checkpoint
 from build_engines.graphs.cpu import write_cpu_engines
 from build_engines.tensorrt.checker import int8_products
 from build_engines.tensorrt.plans import write_plans
-from generator.contract import load_preset, parse_contract
+from build_engines.tensorrt.shapes import shapes_for
+from generator.bundle.contract import load_preset, parse_contract
+from generator.bundle.golden_check import deviation
 from generator.engines.cpu import CpuEngine
 from generator.engines.interface import Step
-from generator.engines.plan_layout import DECODER, ShapeSet, read_layout
+from generator.engines.tensorrt.layout import DECODER, read_layout
 from generator.errors import EngineError
-from generator.golden import deviation
 from tests.support.rehearsal.builder import compile_stand_in, engine_in_process
 from tests.support.tiny_models import write_tiny_t5
 
@@ -115,7 +116,7 @@ def test_a_row_outside_the_plans_fails_alone(tiny, plans):
 @settings(max_examples=50)
 @given(st.integers(16, 8192), st.integers(1, 4096), st.integers(1, 64))
 def test_the_shape_set_covers_any_contract_and_stays_small(inputs, outputs, beams):
-    shapes = ShapeSet.from_contract(
+    shapes = shapes_for(
         parse_contract(
             f"[limits]\nmax_input_tokens={inputs}\nmax_output_tokens={outputs}\nmax_beam_width={beams}\n"
             f"[generation]\nmax_tokens={outputs}\n[fallback]\nbeam_width={beams}"

@@ -5,8 +5,8 @@ from contextlib import closing
 import pytest
 
 from build_engines import gate
-from build_engines.inputs.questions import read_questions
-from generator.bundle import BUNDLE_PATH, open_bundle
+from evaluation.questions import read_questions
+from generator.bundle.loading import BUNDLE_PATH, open_bundle
 from generator.engines.cpu import CpuEngine
 from generator.pipeline import Pipeline
 from generator.platform import default_threads

@@ -10,11 +10,11 @@ from contextlib import closing
 import psutil
 import pytest
 
-from generator.bundle import BUNDLE_PATH, open_bundle
-from generator.engines.plan_device import device_facts
+from generator.bundle.loading import BUNDLE_PATH, open_bundle
+from generator.bundle.manifest import seal
+from generator.engines.tensorrt.device import device_facts
 from generator.errors import EngineError, PipelineError
 from generator.hashing import hash_file
-from generator.manifest import seal
 from generator.pipeline import Pipeline
 from generator.request import Request
 from rag_pipeline.client import Client

@@ -8,6 +8,6 @@ build_engines/graphs/integers.py defines the arithmetic, and these kernels must 
     products.py   embedding, quantization and the weight products
     attention.py  the key-value store and attention
     program.py    compiles the kernels, and lays out calls to them as phases of tasks
-    team.py       the threads that share a program's tasks
+    thread_pool.py  the threads that share a program's tasks
     model.py      T5 as two such programs
 """

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from generator.engines import arithmetic
-from generator.engines.cpu_files import EngineFiles
 from generator.engines.interface import ModelShape, TokenIds
 from generator.engines.kernels import attention, products
 from generator.engines.kernels.language import LANES
@@ -16,6 +15,7 @@ from generator.engines.kernels.memory import Arena
 from generator.engines.kernels.numerics import Constants
 from generator.engines.kernels.products import PANEL
 from generator.engines.kernels.program import Argument, Plan, Program
+from generator.engines.onnx.files import EngineFiles
 
 Blanks = dict[str, int | NDArray[Any]]
 

@@ -8,8 +8,8 @@ import onnx
 from build_engines.tensorrt.checker import int8_products
 from build_engines.tensorrt.compiler import Compiled
 from build_engines.tensorrt.target import TensorRtTarget
-from generator.engines.plan import PlanEngine
-from generator.engines.plan_layout import read_layout
+from generator.engines.tensorrt.engine import PlanEngine
+from generator.engines.tensorrt.layout import read_layout
 from generator.hashing import hash_json
 from rag_pipeline.plan_staging import StagedServer
 from tests.support.rehearsal.stand_in import OnnxPlan

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from build_engines.build import BuildOptions, build
-from build_engines.question_sets import default_questions
 from build_engines.target import Target
+from evaluation.question_sets import default_questions
 from rag_pipeline.launcher import Server
 from tests.support.rehearsal.builder import RehearsalTarget
 from tests.support.rehearsal.tritonserver import write_program

@@ -1,0 +1,1 @@
+"""Question files, scoring, thresholds and paired comparison. All of it is internal."""

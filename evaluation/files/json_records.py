@@ -1,0 +1,147 @@
+"""Rows from JSON Lines, a JSON list, or SQuAD's nested format."""
+
+import itertools
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from evaluation.files.records import Record, RowError, known_fields, locate_fields, plain_name
+from evaluation.files.text import TextFile
+from generator.errors import BadInputError
+
+_STRING = r'"(?:[^"\\\n]|\\.)*+"'
+_COMMENT = re.compile(rf'({_STRING}|".*)|(?://|#).*|/\*[\s\S]*?(?:\*/|\Z)')
+_TRAILING_COMMA = re.compile(rf'({_STRING}|".*)|,(?=\s*[\]}}])')
+_GAP = re.compile(r"[\s,]*")
+
+
+class _Object(dict[str, Any]):
+    """A JSON object that remembers its keys as written, repeats included."""
+
+    def __init__(self, pairs: list[tuple[str, Any]]) -> None:
+        super().__init__(pairs)
+        self.names = tuple(name for name, _ in pairs)
+
+    def named(self, name: str) -> Any:
+        return next((value for key, value in self.items() if plain_name(key) == name), None)
+
+
+# Decimals stay as written, since an answer of 1.50 is not "1.5". pandas writes NaN for a missing value.
+_DECODER = json.JSONDecoder(
+    object_pairs_hook=_Object, parse_float=str, parse_constant=lambda _: None, strict=False
+)
+
+
+def significant_lines(file: TextFile) -> Iterator[tuple[int, str]]:
+    for number, line in enumerate(file.data_lines(), start=1):
+        if line.strip() and not line.lstrip().startswith(("#", "//")):
+            yield number, line
+
+
+def json_records(file: TextFile) -> Iterator[Record]:
+    if _is_one_value_a_line(file):
+        for number, line in significant_lines(file):
+            try:
+                values = _parse(line.rstrip())
+            except RowError as error:
+                yield Record(f"line {number}", problem=str(error))
+                continue
+            yield from _records(values, f"line {number}")
+        return
+    try:
+        values = _parse("".join(file.data_lines()), with_line=True)
+    except RowError as error:
+        raise BadInputError(f"{file.name}: {error}") from None
+    yield from _records(values, "")
+
+
+def _is_one_value_a_line(file: TextFile) -> bool:
+    """Judged by several lines, so that a broken first row does not lose the others."""
+    for index, (_, line) in enumerate(itertools.islice(significant_lines(file), 50)):
+        if index == 0 and re.match(r'\s*\[\s*(?:[{/#]|$)|(?!.*"question").*[\[{]\s*$', line):
+            return False
+        if line.lstrip().startswith("{") if index == 0 else line.startswith("{"):
+            try:
+                return bool(_parse(line))
+            except RowError:
+                pass
+    return False
+
+
+def _parse(text: str, with_line: bool = False) -> list[Any]:
+    """Every value in `text`. Comments and trailing commas, which editors allow, are let through."""
+    try:
+        try:
+            return _values(text)
+        except json.JSONDecodeError:
+            return _values(_TRAILING_COMMA.sub(_blanked, _COMMENT.sub(_blanked, text)))
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, " * with_line + f"column {error.colno}"
+        reason = error.msg.removesuffix(" at").removesuffix(" starting")
+        raise RowError(f"it is not valid JSON at {place} ({reason}); correct it there.") from None
+    except (ValueError, RecursionError):
+        raise RowError(
+            "it is nested too deeply, or holds a number too long, to be read; simplify it."
+        ) from None
+
+
+def _blanked(match: re.Match[str]) -> str:
+    return match[1] or re.sub(r"[^\n]", " ", match[0])  # keeps lines and columns where they were
+
+
+def _values(text: str) -> list[Any]:
+    values, position = [], 0
+    while (gap := _GAP.match(text, position)) and gap.end() < len(text):
+        value, position = _DECODER.raw_decode(text, gap.end())
+        values.append(value)
+    return values
+
+
+def _records(values: list[Any], line: str) -> Iterator[Record]:
+    rows = [row for value in values for row in _rows(value)]
+    for number, row in enumerate(rows, start=1):
+        place = line if line and len(rows) == 1 else f"{line}, item {number}".removeprefix(", ")
+        try:
+            yield Record(place, _fields(row))
+        except RowError as error:
+            yield Record(place, {"id": row.named("id")} if isinstance(row, _Object) else {}, str(error))
+
+
+def _rows(value: Any, depth: int = 0) -> list[Any]:
+    """The rows inside lists and wrappers, such as SQuAD's data -> paragraphs -> qas."""
+    if depth > 8:
+        return [value]
+    if isinstance(value, list) and depth == 0:
+        return [row for item in value for row in _rows(item, 1)]
+    if not isinstance(value, _Object):
+        return [value]
+    nested = [items for items in value.values() if isinstance(items, list) and _holds_objects(items)]
+    is_row = "question" in known_fields(value.names) and not _holds_objects(value.named("questions"))
+    if is_row or (len(nested) != 1 and value.named("qas") is None):
+        return [value]
+    items = value.named("qas") if isinstance(value.named("qas"), list) else nested[0] if nested else [None]
+    rows = [row for item in items for row in _rows(item, depth + 1)]
+    if rows and not any(isinstance(row, _Object) and "question" in known_fields(row.names) for row in rows):
+        return [value]  # a row that lacks its question, whose list holds passages or answers
+    return [_with_context(row, value.named("context")) for row in rows]
+
+
+def _holds_objects(items: Any) -> bool:
+    return isinstance(items, list) and any(isinstance(item, _Object) for item in items)
+
+
+def _with_context(row: Any, context: Any) -> Any:
+    if context is None or not isinstance(row, _Object) or "context" in known_fields(row.names):
+        return row
+    return _Object([*((name, row[name]) for name in row.names), ("context", context)])
+
+
+def _fields(row: Any) -> dict[str, Any]:
+    if not isinstance(row, _Object):
+        raise RowError('it is not an object; write {"question": ..., "context": ...}.')
+    fields = {}
+    for known, positions in locate_fields(row.names).items():
+        values = [row[row.names[position]] for position in positions]
+        fields[known] = values[0] if len(values) == 1 else values
+    return fields

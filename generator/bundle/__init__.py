@@ -1,0 +1,1 @@
+"""What a build writes and a server opens: the manifest, contract, tokenizer and golden results."""

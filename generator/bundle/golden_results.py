@@ -1,0 +1,45 @@
+"""golden.json: what the tokenizer, the engines and the whole pipeline gave when the bundle was built."""
+
+from generator.bundle.manifest import Record, Sha256
+
+
+class Probe(Record):
+    text: str
+    ids: list[int]
+
+
+class LogitsCase(Record):
+    """A prompt, and the tokens that the decoder is then fed whatever it would choose."""
+
+    input_ids: list[int]
+    output_ids: list[
+        int
+    ]  # one step for each; the first step is fed the start token, and the last id is not fed
+
+
+class GoldenLogits(Record):
+    digest: Sha256  # of golden_logits.bin: little-endian float32 [steps of all cases, vocabulary]
+    cases: list[LogitsCase]
+
+
+class GoldenAnswer(Record):
+    """A request with no options, and its answer under the output tensors' names."""
+
+    question: str
+    context: list[str]
+    input_ids: list[int]
+    text_output: str
+    status: str
+    method: str
+    raw_output: str
+    finish_reason: str
+    score: float
+    logits_digest: str
+
+
+class Golden(Record):
+    product_version: str
+    platform: dict[str, str]
+    probes: list[Probe]
+    logits: GoldenLogits
+    answers: list[GoldenAnswer]

@@ -1,0 +1,1 @@
+"""Prompt -> candidates: search, jobs, the scheduler, and the decision to retry."""

@@ -1,0 +1,145 @@
+"""Runs an INT8 bundle on the compiled kernels. Rows share each pass over the weights, but never a scale."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from generator.engines.arithmetic import MAX_KEYS
+from generator.engines.interface import Decoded, ModelShape, Step, TokenIds
+from generator.engines.kernels.attention import GROUP_ROWS, Group, Store, capacity_of, copy_store, new_store
+from generator.engines.kernels.isa import InstructionSet
+from generator.engines.kernels.memory import address, aligned_empty
+from generator.engines.kernels.model import Model, Scratch
+from generator.engines.kernels.program import Program, machine_for
+from generator.engines.kernels.thread_pool import ThreadPool
+from generator.engines.onnx.files import EngineFiles
+from generator.errors import EngineError
+
+
+@dataclass(frozen=True, slots=True)
+class _Memory:
+    """Keys and values: [layers, heads, cells] from the encoder; a cache has [beams] before those."""
+
+    store: Store
+    length: int
+
+
+class KernelEngine:
+    def __init__(self, files: EngineFiles, shape: ModelShape, threads: int, isa: InstructionSet) -> None:
+        self.shape = shape
+        self._model = Model(files, shape)
+        self._scratches: list[Scratch | None] = [None] * threads
+        self._logits = aligned_empty((0, self._model.logits_size), np.float32)
+        self._one_call = threading.Lock()  # calls share the scratch space
+        self._pool = ThreadPool(machine_for(isa, self._model.constants), threads)
+
+    def encode(self, prompts: Sequence[TokenIds]) -> list[Any | EngineError]:
+        results: list[Any] = [self._check_tokens(prompt) for prompt in prompts]
+        sound = [index for index, error in enumerate(results) if error is None]
+        sound.sort(key=lambda index: -len(prompts[index]))
+        count = min(len(sound), len(self._scratches))
+        chains: list[list[Program]] = [[] for _ in range(count)]
+        loads = [0] * count
+        with self._one_call:
+            for index in sound:
+                chain = loads.index(min(loads))
+                loads[chain] += len(prompts[index])
+                results[index], program = self._encoder_program(prompts[index], chain)
+                chains[chain].append(program)
+            if chains:
+                self._pool.run(chains)
+        return results
+
+    def step(self, steps: Sequence[Step]) -> list[Decoded | EngineError]:
+        errors = [self._check_tokens(step.tokens) or _check_cache(step) for step in steps]
+        sound = [step for step, error in zip(steps, errors, strict=True) if error is None]
+        with self._one_call:
+            decoded = iter(self._step(sound) if sound else [])
+        return [error or next(decoded) for error in errors]
+
+    def close(self) -> None:
+        self._pool.close()
+
+    def _check_tokens(self, token_ids: TokenIds) -> EngineError | None:
+        """The kernels check no bounds."""
+        if not 0 < len(token_ids) <= MAX_KEYS:
+            return EngineError(f"A row has {len(token_ids)} tokens; the engine takes 1 to {MAX_KEYS}.")
+        ids = token_ids.tolist()
+        if min(ids) < 0 or max(ids) >= self.shape.vocab_size:
+            return EngineError(
+                f"A row has token ids from {min(ids)} to {max(ids)}, outside the model's 0 to "
+                f"{self.shape.vocab_size - 1}; build with the checkpoint's own tokenizer."
+            )
+        return None
+
+    def _scratch(self, chain: int, rows: int) -> Scratch:
+        scratch = self._scratches[chain]
+        if scratch is None or scratch.rows < rows:
+            scratch = self._scratches[chain] = Scratch(self._model, 1 << (rows - 1).bit_length())
+        return scratch
+
+    def _encoder_program(self, prompt: TokenIds, chain: int) -> tuple[_Memory, Program]:
+        shape, length = self.shape, len(prompt)
+        own = new_store((shape.heads,), length, shape.head_size)
+        cross = new_store((shape.decoder_layers, shape.heads), length, shape.head_size)
+
+        def groups(store: Store) -> list[Group]:
+            place = (address(store), capacity_of(store, shape.head_size), length)
+            starts = range(0, length, GROUP_ROWS)
+            return [Group(*place, start, min(GROUP_ROWS, length - start), start) for start in starts]
+
+        buffers = self._scratch(chain, length).buffers | {"own_store": own}
+        token_ids = np.array(prompt, np.int32)
+        program = Model.bind(self._model.encoder, token_ids, groups(own), groups(cross), buffers)
+        return _Memory(cross, length), program
+
+    def _step(self, steps: Sequence[Step]) -> list[Decoded]:
+        head_size, caches = self.shape.head_size, [self._extended_cache(step) for step in steps]
+        own: list[Group] = []
+        cross: list[Group] = []
+        for step, cache in zip(steps, caches, strict=True):
+            encoded, beams = step.encoded, len(cache.store)
+            place = (address(encoded.store), capacity_of(encoded.store, head_size), encoded.length)
+            cross.append(Group(*place, len(own), beams, 0))
+            first, capacity = address(cache.store), capacity_of(cache.store, head_size)
+            for beam in range(beams):
+                store = first + beam * cache.store.strides[0]
+                own.append(Group(store, capacity, cache.length, len(own), 1, cache.length - 1))
+        if len(self._logits) < len(own):
+            self._logits = aligned_empty((len(own), self._model.logits_size), np.float32)
+        buffers = self._scratch(0, len(own)).buffers | {"logits": self._logits}
+        token_ids = np.concatenate([step.tokens for step in steps], dtype=np.int32)
+        self._pool.run([[Model.bind(self._model.decoder, token_ids, own, cross, buffers)]])
+        logits = self._logits[:, : self.shape.vocab_size]
+        return [
+            Decoded(logits[group.first_row : group.first_row + group.rows].copy(), cache)
+            for group, cache in zip(cross, caches, strict=True)
+        ]
+
+    def _extended_cache(self, step: Step) -> _Memory:
+        """The cache in the order of this step's beams, with room for one more token."""
+        shape, old = self.shape, step.cache
+        leading = (len(step.tokens), shape.decoder_layers, shape.heads)
+        if old is None:
+            return _Memory(new_store(leading, 1, shape.head_size), 1)
+        parents, length = step.parents.tolist(), old.length + 1
+        if parents == list(range(len(old.store))) and length <= capacity_of(old.store, shape.head_size):
+            return _Memory(old.store, length)
+        store = new_store(leading, length, shape.head_size)
+        for beam, parent in enumerate(parents):
+            copy_store(old.store[parent], store[beam], shape.head_size)
+        return _Memory(store, length)
+
+
+def _check_cache(step: Step) -> EngineError | None:
+    if step.cache is None:
+        return None
+    parents, beams = step.parents.tolist(), len(step.cache.store)
+    if len(parents) != len(step.tokens) or min(parents) < 0 or max(parents) >= beams:
+        return EngineError(f"A step of {len(step.tokens)} tokens continues beams {parents} of {beams}.")
+    if step.cache.length >= MAX_KEYS:
+        return EngineError(f"A row has reached the engine's limit of {MAX_KEYS} tokens; lower max_tokens.")
+    return None

@@ -1,0 +1,1 @@
+"""Passages -> prompt, and answer -> citation."""
