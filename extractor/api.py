@@ -5,27 +5,17 @@ from collections.abc import Sequence
 from numbers import Integral
 
 from extractor.contract import Contract
-from extractor.reader import Reader, Setting, setting_without_prompt
+from extractor.detokenizer import Chunk, Detokenizer, as_list
+from extractor.parser import OutputParser, Setting, setting_without_prompt
 from extractor.result import Extraction, RAGExtractorError
-from extractor.source import Chunk, Source, as_list
-from extractor.tape import Tape
+from extractor.text_buffer import TextBuffer
 from extractor.tokens import Vocabulary, vocabulary_of
 
 _DEFAULT_CONTRACT = Contract()
 _NOTHING = Extraction(None, "no_answer", "empty_output")
 # Other servers' names for the two reasons are accepted too.
-_FINISHED = (
-    "stop",
-    "eos",
-    "eos_token",
-    "end_id",
-    "end_turn",
-    "stop_sequence",
-    "stop_words",
-    "tool_calls",
-    "",
-    None,
-)
+_END_TOKEN = ("eos", "eos_token", "end_id", "end_turn")
+_FINISHED = ("stop", *_END_TOKEN, "stop_sequence", "stop_words", "tool_calls", "", None)
 _CUT_OFF = ("length", "max_tokens", "abort", "cancelled", "timeout", "content_filter")
 
 _REASONS = {
@@ -58,11 +48,11 @@ def extract(
     setting, vocabulary = _prepare(contract, prompt, tokenizer)
     best, best_rank = _NOTHING, 4
     for index, (candidate, cut_off) in enumerate(zip(candidates, cut_offs, strict=True)):
-        reader = Reader(setting)
-        source = Source(reader.tape, vocabulary, setting.contract.stop_token_ids)
-        source.write(candidate)
-        result = _finish(reader, source, cut_off)
-        if (rank := _rank(result, reader.delimited)) < best_rank:
+        parser = OutputParser(setting)
+        detokenizer = Detokenizer(parser.buffer, vocabulary, setting.contract.stop_token_ids)
+        detokenizer.write(candidate)
+        result = _finish(parser, detokenizer, cut_off)
+        if (rank := _rank(result, parser.delimited)) < best_rank:
             best, best_rank = dataclasses.replace(result, candidate=index) if index else result, rank
         if rank == 0:
             break
@@ -81,8 +71,8 @@ class StreamExtractor:
         strict: bool = False,
     ) -> None:
         setting, vocabulary = _prepare(contract, prompt, tokenizer)
-        self._reader = Reader(setting)
-        self._source = Source(self._reader.tape, vocabulary, setting.contract.stop_token_ids)
+        self._parser = OutputParser(setting)
+        self._detokenizer = Detokenizer(self._parser.buffer, vocabulary, setting.contract.stop_token_ids)
         self._strict = strict
         self._released = 0
         self._finished = False
@@ -90,14 +80,14 @@ class StreamExtractor:
     @property
     def stopped(self) -> bool:
         """Whether a stop, or the answer's own end, has come, so that generating more would change nothing."""
-        return self._finished or self._reader.stopped
+        return self._finished or self._parser.stopped
 
     def feed(self, chunk: Chunk | int) -> str:
         """Take text, bytes that may split a character, or token ids. Return the answer's new part."""
         if self._finished:
             raise _finished_error()
-        self._source.write(chunk)
-        new_text = self._reader.release()
+        self._detokenizer.write(chunk)
+        new_text = self._parser.release()
         self._released += len(new_text)
         return new_text
 
@@ -107,7 +97,7 @@ class StreamExtractor:
             raise _finished_error()
         cut_off = _is_cut_off(finish_reason)
         self._finished = True
-        result = _checked(_finish(self._reader, self._source, cut_off), self._strict)
+        result = _checked(_finish(self._parser, self._detokenizer, cut_off), self._strict)
         return (result.answer or "")[self._released :], result
 
 
@@ -121,12 +111,12 @@ def _prepare(contract: object, prompt: Chunk | None, tokenizer: object) -> tuple
         raise RAGExtractorError(f"contract is a {type(contract).__name__}; give an extractor.Contract.")
     vocabulary = None if tokenizer is None else vocabulary_of(tokenizer)
     if prompt is not None and not isinstance(prompt, str):
-        tape = Tape()
-        source = Source(tape, vocabulary)
-        source.write(prompt)
-        source.flush()
-        tape.advance()
-        prompt = tape.text(0, tape.limit)
+        buffer = TextBuffer()
+        detokenizer = Detokenizer(buffer, vocabulary)
+        detokenizer.write(prompt)
+        detokenizer.flush()
+        buffer.advance()
+        prompt = buffer.text(0, buffer.limit)
     return Setting(contract, prompt) if prompt else setting_without_prompt(contract), vocabulary
 
 
@@ -155,10 +145,10 @@ def _is_cut_off(reason: object) -> bool:
     return reason in _CUT_OFF
 
 
-def _finish(reader: Reader, source: Source, cut_off: bool) -> Extraction:
-    source.flush()
-    result = reader.finish(cut_off)
-    token_span = source.token_span(result.span)
+def _finish(parser: OutputParser, detokenizer: Detokenizer, cut_off: bool) -> Extraction:
+    detokenizer.flush()
+    result = parser.finish(cut_off)
+    token_span = detokenizer.token_span(result.span)
     return dataclasses.replace(result, token_span=token_span) if token_span else result
 
 

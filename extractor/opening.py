@@ -6,8 +6,8 @@ import regex
 
 from extractor.delimiters import Delimiter, Kind
 from extractor.patterns import Pattern
-from extractor.prompt import Prompt
-from extractor.tape import Hit, Tape, Waiting
+from extractor.prompt_clues import PromptClues
+from extractor.text_buffer import Hit, TextBuffer, Waiting
 
 _COLON = Pattern(r"[*_]{0,3}[ ]?(?:[:：]|\.\.\.(?= )|…(?= )|[-–—](?= \D))")
 _CLOSING_MARKUP = Pattern(r"[ ]?(?:\*{1,3}|_{1,3}|`)")
@@ -30,32 +30,34 @@ class Opening(NamedTuple):
     quote: str = ""  # the quotation mark of a JSON string that the prompt opened
 
 
-def is_meant(tape: Tape, prompt: Prompt, delimiter: Delimiter, hit: Hit, lenient: bool) -> Waiting[bool]:
+def is_meant(
+    buffer: TextBuffer, prompt: PromptClues, delimiter: Delimiter, hit: Hit, lenient: bool
+) -> Waiting[bool]:
     """False for a delimiter that is copied from a passage or, unless `lenient`, only spoken of."""
     if delimiter.is_open_ended and not lenient:
-        before = tape.before(hit.start)
+        before = buffer.before(hit.start)
         if _IN_QUOTATION.match(before):
             return False
         bare_phrase = delimiter.kind is Kind.PHRASE and delimiter.opener.lower().startswith("answer")
         if bare_phrase and _SOME_OTHER_ANSWER.match(before):
             return False
-    return not (prompt.text and (yield from prompt.is_copied(tape, hit)))
+    return not (prompt.text and (yield from prompt.is_copied(buffer, hit)))
 
 
-def read_opening(tape: Tape, delimiter: Delimiter, hit: Hit) -> Waiting[tuple[Opening, int]]:
+def read_opening(buffer: TextBuffer, delimiter: Delimiter, hit: Hit) -> Waiting[tuple[Opening, int]]:
     """How the answer after this delimiter is to be read, and from where."""
     if not delimiter.is_open_ended:
         return Opening(delimiter), hit.end
-    before = tape.before(hit.start)
-    colon = (yield from tape.match(_COLON, hit.end)) if delimiter.opener[-1].isalpha() else None
+    before = buffer.before(hit.start)
+    colon = (yield from buffer.match(_COLON, hit.end)) if delimiter.opener[-1].isalpha() else None
     position = colon.end if colon else hit.end
-    written = tape.text(hit.start, position)
+    written = buffer.text(hit.start, position)
     # "So the final answer: Paris." is a sentence too.
     sentence = delimiter.kind is Kind.PHRASE or bool(written.islower() and _IN_SENTENCE.match(before))
     block = sentence and (colon is not None or delimiter.kind is Kind.LABEL)
     markup = _OPEN_MARKUP.match(before)
     closer = markup[1].replace("“", "”") if markup and markup[1] not in written else ""
-    closing = yield from tape.match(_CLOSING_MARKUP if closer else _STRAY_MARKUP, position)
-    if closing and (not closer or tape.text(closing.start, closing.end).lstrip() == closer):
+    closing = yield from buffer.match(_CLOSING_MARKUP if closer else _STRAY_MARKUP, position)
+    if closing and (not closer or buffer.text(closing.start, closing.end).lstrip() == closer):
         position, closer = closing.end, ""
     return Opening(delimiter, sentence, block, closer), position

@@ -6,12 +6,12 @@ from typing import NamedTuple
 from extractor.body import BodyReader
 from extractor.contract import Contract
 from extractor.delimiters import Delimiter, Kind
-from extractor.draft import Tidied
-from extractor.grammar import Grammar, abstention_pattern
+from extractor.grammar import abstention_pattern
 from extractor.opening import Opening, is_meant, read_opening
+from extractor.partial_answer import Tidied
 from extractor.patterns import FIRST_VISIBLE, THINK_CLOSE, Pattern
-from extractor.prompt import Prompt
-from extractor.tape import Hit, Tape, Waiting
+from extractor.prompt_clues import PromptClues
+from extractor.text_buffer import Hit, TextBuffer, Waiting
 
 _THINK_CLOSE = Pattern(THINK_CLOSE)
 _PASSAGE_LABEL = Pattern(r"(?i:context|passage|document)s?:")
@@ -29,31 +29,32 @@ class Scanner:
     """A `lenient` scanner also takes a delimiter that is only mentioned, as a guess must."""
 
     def __init__(
-        self, tape: Tape, contract: Contract, grammar: Grammar, prompt: Prompt, lenient: bool = False
+        self, buffer: TextBuffer, contract: Contract, prompt: PromptClues, lenient: bool = False
     ) -> None:
         self.found: Found | None = None
         self.failure = ""  # why the delimiters seen so far gave no answer
         self.in_reasoning = False
         self.prose_start = 0  # the text outside reasoning blocks is taken to begin here
         self.end: int | None = None  # where the model's output ended, if before the end of the text
-        self._is_meant = partial(is_meant, tape, prompt, lenient=lenient)
-        self.body = BodyReader(tape, grammar, abstention_pattern(tuple(contract.abstentions)), self._is_meant)
-        self._tape = tape
+        self._is_meant = partial(is_meant, buffer, prompt, lenient=lenient)
+        abstention = abstention_pattern(tuple(contract.abstentions))
+        self.body = BodyReader(buffer, prompt.grammar, abstention, self._is_meant)
+        self._buffer = buffer
         self._contract = contract
-        self._grammar = grammar
+        self._grammar = prompt.grammar
         self._prompt = prompt
         self._lenient = lenient
         self._found_is_marked_off = False
 
     def scan(self, position: int) -> Waiting[None]:
-        tape, grammar = self._tape, self._grammar
+        buffer, grammar = self._buffer, self._grammar
         self.prose_start = position
         if not self._lenient:
             position = yield from self._begin(position)
         wants_last = self._contract.pick == "last"
         while self.end is None and not self.in_reasoning and (wants_last or not self.found):
             marks = grammar.after_answer if self.found else grammar.before_answer
-            hit = yield from tape.search(marks, position)
+            hit = yield from buffer.search(marks, position)
             if not hit:
                 return
             position = hit.end
@@ -65,7 +66,7 @@ class Scanner:
                 # A chat template opened the block, so all that came before was reasoning.
                 self.found, self.failure, self.prose_start = None, "", position
             elif (yield from self._counts(delimiter := grammar.delimiters[hit.kind], hit)):
-                opening, position = yield from read_opening(tape, delimiter, hit)
+                opening, position = yield from read_opening(buffer, delimiter, hit)
                 self.failure = self.failure or "empty_answer"  # until an answer is found
                 position = yield from self._answer(opening, position, "delimiter")
 
@@ -76,15 +77,15 @@ class Scanner:
         if delimiter := prompt.last_delimiter:
             opening = Opening(delimiter, sentence=delimiter.kind is Kind.PHRASE, quote=prompt.open_quote)
             return (yield from self._answer(opening, position, "after_prompt"))
-        if (yield from self._tape.match(_PASSAGE_LABEL, position)):
+        if (yield from self._buffer.match(_PASSAGE_LABEL, position)):
             # A passage is recited. Its line holds no answer, unless the text has no other.
-            line_end = yield from self._tape.search(_LINE_END, position)
-            if line_end and (yield from self._tape.search(FIRST_VISIBLE, line_end.start)):
+            line_end = yield from self._buffer.search(_LINE_END, position)
+            if line_end and (yield from self._buffer.search(FIRST_VISIBLE, line_end.start)):
                 return line_end.start
         return position
 
     def _skip_reasoning(self, position: int) -> Waiting[int]:
-        closer = yield from self._tape.search(_THINK_CLOSE, position)
+        closer = yield from self._buffer.search(_THINK_CLOSE, position)
         self.in_reasoning = not closer
         self.prose_start = closer.end if closer else position
         return self.prose_start
@@ -101,23 +102,23 @@ class Scanner:
         )
         if not begun:
             return start
-        if opening.block and "\n" not in self._tape.text(position, start):
+        if opening.block and "\n" not in self._buffer.text(position, start):
             opening = opening._replace(block=False)
-        draft, ending = yield from self.body.read(opening, start)
-        self._judge(draft.tidy(), opening.delimiter, ending, method)
+        answer, ending = yield from self.body.read(opening, start)
+        self._judge(answer.tidy(), opening.delimiter, ending, method)
         if not ending:
-            return self._tape.limit
+            return self._buffer.limit
         if ending.kind in ("final", "run_on"):
             self.end = ending.start
         return ending.end if ending.kind == "close" else ending.start
 
     def _first_character(self, opening: Opening, position: int) -> Waiting[tuple[bool, int]]:
         """Whether an answer begins, and where it does or else where to go on."""
-        tape = self._tape
-        while not self.in_reasoning and (first := (yield from tape.search(FIRST_VISIBLE, position))):
+        buffer = self._buffer
+        while not self.in_reasoning and (first := (yield from buffer.search(FIRST_VISIBLE, position))):
             position = first.start
             hit = opening.delimiter.is_open_ended and (
-                yield from tape.match(self._grammar.answer_start, position)
+                yield from buffer.match(self._grammar.answer_start, position)
             )
             if not hit:
                 return True, position
@@ -135,11 +136,11 @@ class Scanner:
         if answer.rejection in ("empty_answer", "placeholder"):
             self.failure = answer.rejection
             return
-        kind = ending.kind if ending else "final" if self._tape.stopped else ""
+        kind = ending.kind if ending else "final" if self._buffer.stopped else ""
         # With pick="last", a sentence that ended may have been about to be corrected.
         closed = kind in ("close", "final", "run_on") or bool(kind and self._contract.pick == "first")
         # A server removes the stop at which it ended, so a closer that is a stop may be missing.
-        excused = (not ending and self._tape.stopped) or delimiter.closer in self._contract.stop
+        excused = (not ending and self._buffer.stopped) or delimiter.closer in self._contract.stop
         cut_off = delimiter.must_close and kind != "close" and not excused
         self.found = Found(answer, method, closed, cut_off)
         self._found_is_marked_off = kind == "aside" or (

@@ -13,7 +13,7 @@ def test_a_stream_searches_a_short_window_however_long_the_text(start, unit):
     longest = 0
     for character in prompt + start + unit * (6000 // len(unit)):
         stream.feed(character)
-        longest = max(longest, len(stream._reader.tape._window))
+        longest = max(longest, len(stream._parser.buffer._window))
     assert longest < 512
 
 

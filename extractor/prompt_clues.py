@@ -8,7 +8,7 @@ import regex
 from extractor.delimiters import Delimiter, Kind
 from extractor.grammar import Grammar
 from extractor.patterns import BLANK, BLANKS, SPECIAL_TOKEN, THINK_CLOSE, THINK_OPEN, VISIBLE, Pattern
-from extractor.tape import Hit, Tape, Waiting
+from extractor.text_buffer import Hit, TextBuffer, Waiting
 
 _NOISE = Pattern(f"(?:{BLANK}|{SPECIAL_TOKEN}){{1,64}}")
 _PIECE = regex.compile(rf"{SPECIAL_TOKEN}|(\w{{1,8}}|{VISIBLE})")
@@ -24,9 +24,9 @@ _MID_SENTENCE = regex.compile(r"(?r) \p{Ll}+[,:]? \p{Lu}")
 _CONTEXT_END = regex.compile(r"""[\n."”]""")
 
 
-def skip_noise(tape: Tape, position: int) -> Waiting[int]:
+def skip_noise(buffer: TextBuffer, position: int) -> Waiting[int]:
     """Past white space and special tokens."""
-    while hit := (yield from tape.match(_NOISE, position)):
+    while hit := (yield from buffer.match(_NOISE, position)):
         position = hit.end
     return position
 
@@ -39,10 +39,10 @@ def labels_of(prompt: str) -> list[str]:
     return [label[1] for label in (first, last) if label]
 
 
-class Prompt:
+class PromptClues:
     def __init__(self, text: str, grammar: Grammar) -> None:
         self.text = text
-        self._grammar = grammar
+        self.grammar = grammar
         # The delimiter that the prompt ends in, and the quotation mark of a JSON string that it opened.
         self.last_delimiter: Delimiter | None = None
         self.open_quote = ""
@@ -61,43 +61,43 @@ class Prompt:
         rest = self.text[tag.end() :]
         return not rest.strip() or (rest[0] == "\n" and self.text[: tag.start()][-1:] in ("", "\n", ">"))
 
-    def skip_echo(self, tape: Tape) -> Waiting[int]:
+    def skip_echo(self, buffer: TextBuffer) -> Waiting[int]:
         """Where the echo ends, or 0. It is the whole prompt or, before a delimiter, its last lines."""
         whole = self.text.strip(BLANKS)
         if not whole:
             return 0
-        position = yield from skip_noise(tape, 0)
-        if (yield from tape.expect(whole, position)):
+        position = yield from skip_noise(buffer, 0)
+        if (yield from buffer.expect(whole, position)):
             return position + len(whole)
         starts = [0]
         if self.last_delimiter:
             lines = _LAST_LINES.finditer(self.text, max(0, len(self.text) - _TAIL))
             starts += sorted(line.start() for line in islice(lines, 4) if line.start())
         for start in starts:
-            if end := (yield from self._loose_echo_end(tape, position, start)):
+            if end := (yield from self._loose_echo_end(buffer, position, start)):
                 return end
         return 0
 
-    def _loose_echo_end(self, tape: Tape, position: int, start: int) -> Waiting[int]:
+    def _loose_echo_end(self, buffer: TextBuffer, position: int, start: int) -> Waiting[int]:
         """Decoding changes white space and drops special tokens, so only the rest must agree."""
         end = 0
         for piece in filter(None, (found[1] for found in _PIECE.finditer(self.text, start))):
-            position = yield from skip_noise(tape, position)
-            if not (yield from tape.expect(piece, position)):
+            position = yield from skip_noise(buffer, position)
+            if not (yield from buffer.expect(piece, position)):
                 return 0
             end = position = position + len(piece)
         return end
 
-    def is_copied(self, tape: Tape, hit: Hit) -> Waiting[bool]:
+    def is_copied(self, buffer: TextBuffer, hit: Hit) -> Waiting[bool]:
         """Whether this delimiter, and the text around it, were copied from inside the prompt."""
         contexts, long_answers = self._inner_delimiters
-        before = tape.before(hit.start)
+        before = buffer.before(hit.start)
         after = contexts.get(_visible(before)[-_CONTEXT:])
         # "It says Answer: ..." gives a label in mid-sentence, so there the words after it are enough.
-        reported = long_answers and _MID_SENTENCE.match(before + tape.text(hit.start, hit.start + 1))
+        reported = long_answers and _MID_SENTENCE.match(before + buffer.text(hit.start, hit.start + 1))
         if not after and not reported:
             return False
-        following = yield from tape.peek(hit.end, 4 * _CONTEXT)
+        following = yield from buffer.peek(hit.end, 4 * _CONTEXT)
         return bool(after and _visible(following).startswith(after)) or (
             bool(reported) and _first_words(following) in long_answers
         )
@@ -106,7 +106,7 @@ class Prompt:
     def _inner_delimiters(self) -> tuple[dict[str, str], set[str]]:
         """What follows each delimiter in the prompt, by what precedes it; and the longer of those."""
         contexts: dict[str, str] = {}
-        for found in self._grammar.openers.compiled.finditer(self.text):
+        for found in self.grammar.openers.compiled.finditer(self.text):
             start, end = found.span()
             before = _visible(self.text[max(0, start - 4 * _CONTEXT) : start])[-_CONTEXT:]
             after = _first_words(self.text[end : end + 4 * _CONTEXT])

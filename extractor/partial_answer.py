@@ -48,7 +48,7 @@ class Tidied(NamedTuple):
     rejection: str  # why this is no answer, or ""
 
 
-class Draft:
+class PartialAnswer:
     """Invariant: all that `release` gives, joined, begins the text of `tidy`, which then rejects nothing.
 
     `sentence` says that a last full stop is the sentence's. `closer` is Markdown that was opened before

@@ -23,7 +23,7 @@ class Hit(NamedTuple):
     end: int
 
 
-class Tape:
+class TextBuffer:
     """Positions count code points from the start of the text. Searches see nothing from `limit` on."""
 
     def __init__(self) -> None:

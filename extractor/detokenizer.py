@@ -1,4 +1,4 @@
-"""Turns chunks of text, bytes or token ids into text on a tape."""
+"""Turns chunks of text, bytes or token ids into text in a buffer."""
 
 import codecs
 import operator
@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from extractor.result import RAGExtractorError
-from extractor.tape import Tape
+from extractor.text_buffer import TextBuffer
 from extractor.tokens import Vocabulary
 
 Chunk: TypeAlias = str | bytes | Sequence[int]
@@ -15,11 +15,13 @@ Chunk: TypeAlias = str | bytes | Sequence[int]
 _Decoder = codecs.getincrementaldecoder("utf-8")
 
 
-class Source:
+class Detokenizer:
     """Bytes that are not UTF-8 become U+FFFD, exactly as when the whole text is decoded at once."""
 
-    def __init__(self, tape: Tape, vocabulary: Vocabulary | None, stop_token_ids: Sequence[int] = ()) -> None:
-        self._tape = tape
+    def __init__(
+        self, buffer: TextBuffer, vocabulary: Vocabulary | None, stop_token_ids: Sequence[int] = ()
+    ) -> None:
+        self._buffer = buffer
         self._vocabulary = vocabulary
         self._stop_token_ids = frozenset(stop_token_ids)
         self._decoder: codecs.BufferedIncrementalDecoder | None = None
@@ -31,7 +33,7 @@ class Source:
         if isinstance(chunk, str):
             if self._decoder and chunk:
                 self.flush()
-            self._tape.append(chunk)
+            self._buffer.append(chunk)
         elif isinstance(chunk, bytes | bytearray | memoryview):
             self._write_bytes(bytes(chunk))
         else:
@@ -39,7 +41,7 @@ class Source:
 
     def flush(self) -> None:
         if self._decoder:
-            self._tape.append(self._decoder.decode(b"", final=True))
+            self._buffer.append(self._decoder.decode(b"", final=True))
             self._decoder = None
 
     def token_span(self, span: tuple[int, int] | None) -> tuple[int, int] | None:
@@ -51,7 +53,7 @@ class Source:
     def _write_bytes(self, data: bytes) -> bool:
         """Whether a character is left incomplete."""
         self._decoder = self._decoder or _Decoder("replace")
-        self._tape.append(self._decoder.decode(data))
+        self._buffer.append(self._decoder.decode(data))
         return bool(self._decoder.buffer)
 
     def _write_tokens(self, tokens: list[int]) -> None:
@@ -63,15 +65,15 @@ class Source:
             data = self._vocabulary.token_bytes(token, first=not self._starts)
             if token in self._stop_token_ids:
                 self.flush()
-                self._tape.append_stop_token()
+                self._buffer.append_stop_token()
             elif data is None:
                 raise RAGExtractorError(
                     f"Token {len(self._starts)} has the id {token}, which the tokenizer lacks; "
                     "remove any padding, and use the tokenizer of the model that wrote it."
                 )
-            self._starts.append(self._tape.size)
+            self._starts.append(self._buffer.size)
             incomplete = self._write_bytes(data or b"")
-            self._ends.append(self._tape.size + incomplete)
+            self._ends.append(self._buffer.size + incomplete)
 
 
 def as_list(value: Any) -> Any:

@@ -3,14 +3,14 @@
 from functools import lru_cache
 
 from extractor.contract import COMMON_DELIMITERS, Contract
-from extractor.draft import Tidied
 from extractor.grammar import grammar_for
 from extractor.guess import guess
-from extractor.prompt import Prompt, labels_of, skip_noise
+from extractor.partial_answer import Tidied
+from extractor.prompt_clues import PromptClues, labels_of, skip_noise
 from extractor.result import Extraction, Status
 from extractor.scanner import Found, Scanner
 from extractor.stops import Stops
-from extractor.tape import T, Tape, Waiting
+from extractor.text_buffer import T, TextBuffer, Waiting
 
 _stops_for = lru_cache(maxsize=128)(Stops)
 
@@ -36,12 +36,11 @@ class Setting:
         labels = (*contract.run_on, *labels_of(prompt)) if contract.run_on and prompt else contract.run_on
         run_on = _run_on_labels(tuple(labels), tuple(contract.delimiters))
         self._key = blank_stops, run_on, contract.pick
-        self.grammar = grammar_for(tuple(contract.delimiters), *self._key)
-        self.prompt = Prompt(prompt, self.grammar)
+        self.prompt = PromptClues(prompt, grammar_for(tuple(contract.delimiters), *self._key))
 
-    def lenient_scanner(self, tape: Tape) -> Scanner:
+    def lenient_scanner(self, buffer: TextBuffer) -> Scanner:
         grammar = grammar_for((*self.contract.delimiters, *COMMON_DELIMITERS), *self._key)
-        return Scanner(tape, self.contract, grammar, Prompt(self.prompt.text, grammar), lenient=True)
+        return Scanner(buffer, self.contract, PromptClues(self.prompt.text, grammar), lenient=True)
 
 
 @lru_cache(maxsize=128)
@@ -49,13 +48,13 @@ def setting_without_prompt(contract: Contract) -> Setting:
     return Setting(contract, "")
 
 
-class Reader:
+class OutputParser:
     def __init__(self, setting: Setting) -> None:
-        self.tape = Tape()
+        self.buffer = TextBuffer()
         self.delimited = False  # the result rests on what the contract asks for; known after `finish`
         self._setting = setting
-        self._scanner = Scanner(self.tape, setting.contract, setting.grammar, setting.prompt)
-        self._steps = _read(self.tape, setting, self._scanner)
+        self._scanner = Scanner(self.buffer, setting.contract, setting.prompt)
+        self._steps = _read(self.buffer, setting, self._scanner)
         self._over = False  # the scan has ended
         self._released = 0
 
@@ -69,31 +68,31 @@ class Reader:
         if self._over or self._setting.contract.pick == "last":
             return ""
         self._catch_up()
-        found, draft = self._scanner.found, self._scanner.body.draft
+        found, answer = self._scanner.found, self._scanner.body.answer
         if found and not found.answer.rejection:
             new_text = found.answer.text[self._released :]
         else:
-            new_text = draft.release() if draft else ""
+            new_text = answer.release() if answer else ""
         self._released += len(new_text)
         return new_text
 
     def _catch_up(self) -> None:
         if not self._over:
-            self.tape.advance()
+            self.buffer.advance()
             self._over = next(self._steps, True) is True
 
     def finish(self, cut_off: bool) -> Extraction:
-        self.tape.complete()
-        self.tape.advance()
+        self.buffer.complete()
+        self.buffer.advance()
         if not self._over:
             _now(self._steps)
         scanner = self._scanner
         if scanner.end is not None:
-            self.tape.cut(scanner.end)
+            self.buffer.cut(scanner.end)
         if found := scanner.found:
             self.delimited = True
             return _result(found.answer, _status(found, cut_off, "ok"), found.method)
-        cut_off = cut_off and not self.tape.stopped and scanner.end is None
+        cut_off = cut_off and not self.buffer.stopped and scanner.end is None
         if scanner.in_reasoning:
             # A model that stopped by itself has only forgotten to close the block.
             other = None if cut_off else self._other_delimiter(cut_off)
@@ -107,7 +106,7 @@ class Reader:
         return _result(answer, "truncated" if cut_off and not ended else "ok", "whole_text")
 
     def _other_delimiter(self, cut_off: bool) -> Extraction | None:
-        scanner = self._setting.lenient_scanner(self.tape)
+        scanner = self._setting.lenient_scanner(self.buffer)
         _now(scanner.scan(self._scanner.prose_start))
         found = scanner.found
         return found and _result(
@@ -116,18 +115,18 @@ class Reader:
 
     def _guess(self, cut_off: bool) -> Extraction:
         scanner = self._scanner
-        start = _now(skip_noise(self.tape, scanner.prose_start))
-        text = self.tape.text(start, self.tape.limit)
+        start = _now(skip_noise(self.buffer, scanner.prose_start))
+        text = self.buffer.text(start, self.buffer.limit)
         first, last, method = guess(text)
-        self.tape.cut(start + last)
+        self.buffer.cut(start + last)
         answer, _ = _now(scanner.body.read_undelimited(start + first))
         return _result(answer, "truncated" if cut_off else "fallback", method, is_guess=True)
 
 
-def _read(tape: Tape, setting: Setting, scanner: Scanner) -> Waiting[None]:
-    start = (yield from setting.prompt.skip_echo(tape)) if setting.prompt.text else 0
-    tape.obey_stops(setting.stops, start)
-    yield from scanner.scan((yield from skip_noise(tape, start)))
+def _read(buffer: TextBuffer, setting: Setting, scanner: Scanner) -> Waiting[None]:
+    start = (yield from setting.prompt.skip_echo(buffer)) if setting.prompt.text else 0
+    buffer.obey_stops(setting.stops, start)
+    yield from scanner.scan((yield from skip_noise(buffer, start)))
 
 
 def _now(steps: Waiting[T]) -> T:
