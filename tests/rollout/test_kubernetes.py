@@ -74,12 +74,12 @@ def analysis_of(rollout):
 
 
 class Release:
-    """The overlay that docs/rollouts.md shows, for a bundle in a folder store."""
+    """The overlay that docs/kubernetes.md shows, for a bundle in a folder store."""
 
     def __init__(
         self, folder, store, repository, strategy="blue-green", agreement="same-bits", contract=None
     ):
-        manual = (ROOT / "docs" / "rollouts.md").read_text(encoding="utf-8")
+        manual = (ROOT / "docs" / "kubernetes.md").read_text(encoding="utf-8")
         overlay = yaml.safe_load(re.search(r"```yaml\n(# .*kustomization\.yaml.*?)```", manual, re.DOTALL)[1])
         overlay["resources"] = [os.path.relpath(MANIFESTS / strategy, folder)]
         overlay["commonAnnotations"] |= {

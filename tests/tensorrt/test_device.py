@@ -82,7 +82,7 @@ def test_the_builder_names_what_is_missing(module, device, expected):
 
 
 @pytest.mark.parametrize("name", REMEDIES)
-def test_folklore_is_warned_of_and_documented(name):
+def test_an_ignored_variable_is_warned_of_and_documented(name):
     assert ignored_variable_warnings({"TRT_VERSION": "11"}) == []
     assert ignored_variable_warnings({name: "0"}) == [f"{name} is set, but does nothing. {REMEDIES[name]}"]
     assert f"| `{name}` |" in (ROOT / "docs" / "tensorrt.md").read_text(encoding="utf-8")

@@ -120,7 +120,7 @@ def test_a_failing_plan_fails_its_requests_and_then_recovers(server, client, fau
     assert client.ask(QUESTION, CONTEXT) == expected
 
 
-def test_a_folklore_variable_is_warned_of_in_the_log(server):
+def test_an_ignored_variable_is_warned_of_in_the_log(server):
     assert "TRT_FORCE_DETERMINISTIC is set, but does nothing" in server.log_text()
 
 

@@ -1,4 +1,4 @@
-# What both strategies share. Deploy ../blue-green or ../canary; docs/rollouts.md shows an overlay.
+# What both strategies share. Deploy ../blue-green or ../canary; docs/kubernetes.md shows an overlay.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 
