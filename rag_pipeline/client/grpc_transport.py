@@ -17,7 +17,7 @@ import grpc
 from tritonclient.grpc import InferResult, service_pb2, service_pb2_grpc
 from tritonclient.utils import np_to_triton_dtype, serialize_byte_tensor
 
-from rag_pipeline.client.transport import Tensors, Transport
+from rag_pipeline.client.base_transport import Tensors, Transport
 
 # Added to gRPC's own deadline, which cancels, so that it ends only a hung server's calls.
 _GRACE_SECONDS = 600
@@ -56,7 +56,7 @@ class GrpcTransport(Transport):
             ("grpc.max_receive_message_length", -1),
             ("grpc.initial_reconnect_backoff_ms", 200),
             ("grpc.max_reconnect_backoff_ms", 2000),
-            ("grpc.enable_http_proxy", int(not self._is_loopback(address))),
+            ("grpc.enable_http_proxy", int(not self._is_loopback)),
         ]
         if address.scheme == "grpcs":
             credentials = grpc.ssl_channel_credentials(roots and roots.encode())

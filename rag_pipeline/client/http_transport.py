@@ -14,7 +14,7 @@ from tritonclient.http import InferenceServerClient, InferInput, InferRequestedO
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
 from generator.errors import BadInputError, UnavailableError
-from rag_pipeline.client.transport import Tensors, Transport
+from rag_pipeline.client.base_transport import Tensors, Transport
 
 _JSON_LENGTH = "Inference-Header-Content-Length"
 
@@ -34,7 +34,7 @@ class HttpTransport(Transport):
                 base_url=address.geturl(),
                 headers=dict(headers),
                 verify=ssl.create_default_context(cadata=roots),
-                trust_env=not self._is_loopback(address),
+                trust_env=not self._is_loopback,
                 limits=httpx.Limits(max_connections=None, max_keepalive_connections=64),
             )
         except httpx.InvalidURL as error:
