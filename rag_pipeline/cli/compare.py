@@ -11,7 +11,7 @@ from rag_pipeline.cli import progress
 from rag_pipeline.cli.connection import CacertOption, HeaderOption
 from rag_pipeline.cli.rollout_tables import print_comparison
 from rag_pipeline.cli.slots import DEFAULT_TIMEOUT, JsonOption, open_slot, parse_share
-from rag_pipeline.rollout.compare import DEFAULT_CONCURRENCY, Plan
+from rag_pipeline.rollout.compare import DEFAULT_CONCURRENCY, CompareOptions
 from rag_pipeline.rollout.compare import compare as compare_slots
 from rag_pipeline.rollout.matrix import DEFAULT_SAMPLE
 from rag_pipeline.rollout.page import render_page
@@ -50,7 +50,8 @@ def compare(
     Exit status: 0 traffic may move, 1 they differ or one is broken, 2 bad usage or input, 3 could not tell.
     """
     least = None if min_agreement == _SAME_BITS else parse_share(min_agreement, "--min-agreement")
-    plan = Plan(None if input_file is None else read_questions(input_file), least, sample, concurrency)
+    questions = None if input_file is None else read_questions(input_file)
+    options = CompareOptions(questions, least, sample, concurrency)
     with (
         open_slot("blue", blue_url, header, cacert, timeout) as blue,
         open_slot("green", green_url, header, cacert, timeout) as green,
@@ -59,7 +60,7 @@ def compare(
             if input_file is not None and html.exists() and input_file.exists() and html.samefile(input_file):
                 raise BadInputError(f"--html names the question file {input_file}; choose another name.")
             _write_page(html, "")  # a bad path fails before the run, and an earlier pass cannot outlive it
-        report = compare_slots(blue, green, plan, progress.bar)
+        report = compare_slots(blue, green, options, progress.bar)
     if as_json:
         print(report.to_json())
         if report.exit_status:

@@ -21,9 +21,9 @@ from rag_pipeline.rollout.comparison import (
     SlotResult,
 )
 from rag_pipeline.rollout.description import Description
-from rag_pipeline.rollout.divergence import Divergence, find_divergence
+from rag_pipeline.rollout.divergence import Divergence, Trace, find_divergence
 from rag_pipeline.rollout.matrix import DEFAULTS, Case, same_answer
-from rag_pipeline.rollout.running import Progress, Replies, SlotFailures, ask_all, no_progress, on_each
+from rag_pipeline.rollout.running import Progress, Replies, SlotFailures, ask_all, on_each
 from rag_pipeline.rollout.slot import Slot
 from rag_pipeline.rollout.verdict import judge, judge_failures
 
@@ -32,17 +32,17 @@ _TRACES = 6  # each costs a vocabulary of floats for every step, from both slots
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
+class CompareOptions:
     questions: Sequence[Question] | None = None  # None: the golden questions of both slots
     min_agreement: float | None = None  # None: the bits and the facts must be the same
     sample: int = matrix.DEFAULT_SAMPLE
     concurrency: int = DEFAULT_CONCURRENCY
 
 
-def compare(blue: Slot, green: Slot, plan: Plan, progress: Progress = no_progress) -> Comparison:
-    report = Comparison(SlotResult(blue.url), SlotResult(green.url), plan.min_agreement)
+def compare(blue: Slot, green: Slot, options: CompareOptions, progress: Progress) -> Comparison:
+    report = Comparison(SlotResult(blue.url), SlotResult(green.url), options.min_agreement)
     try:
-        _measure([blue, green], plan, progress, report)
+        _measure([blue, green], options, progress, report)
     except SlotFailures as failures:
         judge_failures(report, failures.errors)
     else:
@@ -50,21 +50,21 @@ def compare(blue: Slot, green: Slot, plan: Plan, progress: Progress = no_progres
     return report
 
 
-def _measure(slots: list[Slot], plan: Plan, progress: Progress, report: Comparison) -> None:
+def _measure(slots: list[Slot], options: CompareOptions, progress: Progress, report: Comparison) -> None:
     """Fills `report` as it goes, so that a run that breaks off still names the causes."""
     described = on_each(slots, Slot.probe)
     report.blue.bundle_id, report.green.bundle_id = (slot.manifest.bundle_id for slot in described)
     report.facts = compare_facts(*described)
 
-    questions = _golden_questions(described) if plan.questions is None else plan.questions
+    questions = _golden_questions(described) if options.questions is None else options.questions
     if not questions:
         raise BadInputError("There are no questions to compare; name a file of them with --input.")
-    cases = matrix.cases(questions, min(slot.limit("max_beam_width") for slot in described), plan.sample)
+    cases = matrix.cases(questions, min(slot.limit("max_beam_width") for slot in described), options.sample)
     with progress("Asking both slots, one request at a time", len(cases)) as advance:
         alone = ask_all(slots, cases, 1, advance)
     mixed = random.Random(0).sample(cases, len(cases))  # so that beams, samples and streams share batches
-    with progress(f"Asking both slots, {plan.concurrency} requests at a time", len(cases)) as advance:
-        loaded = ask_all(slots, mixed, plan.concurrency, advance)
+    with progress(f"Asking both slots, {options.concurrency} requests at a time", len(cases)) as advance:
+        loaded = ask_all(slots, mixed, options.concurrency, advance)
 
     _record_differences(report, cases, *alone)
     for (name, result), quiet, busy in zip(report.slots.items(), alone, loaded, strict=True):
@@ -144,10 +144,9 @@ def _most_telling(cases: list[Case], blue: Replies, green: Replies) -> list[Case
 
 
 def _trace(slots: list[Slot], described: list[Description], case: Case) -> Divergence:
-    def options(slot: Slot) -> dict[str, float]:
+    def trace(slot: Slot) -> Trace:
         own = described[slots.index(slot)]
         most = min(own.contract["generation"]["max_tokens"], own.limit("max_logit_steps"))
-        return case.options | {"max_tokens": most}
+        return slot.trace(case.question, case.options | {"max_tokens": most})
 
-    traces = on_each(slots, lambda slot: slot.trace(case.question, options(slot)))
-    return find_divergence(case.question.id, case.mode.name, *traces)
+    return find_divergence(case.question.id, case.mode.name, *on_each(slots, trace))

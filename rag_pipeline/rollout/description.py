@@ -12,7 +12,7 @@ from evaluation.questions import Question
 from generator.bundle.golden_results import Golden
 
 
-class Source(BaseModel):
+class Weights(BaseModel):
     model: str | None = None
     revision: str | None = None
     weights_sha256: str
@@ -28,7 +28,7 @@ class Manifest(BaseModel):
     bundle_id: str
     target: str
     precision: str
-    source: Source
+    source: Weights
     calibration: Calibration | None = None
     recipe: dict[str, Any] = {}
     product_version: str

@@ -36,10 +36,6 @@ class Case:
         return {**self.mode.options, "seed": self.number} if self.mode.options else {}
 
     @property
-    def label(self) -> str:
-        return f"question {self.question.id} ({self.mode.name})"
-
-    @property
     def unstreamed(self) -> "Case":
         return Case(self.number, self.mode.stream_of or self.mode, self.question)
 

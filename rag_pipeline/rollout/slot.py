@@ -67,7 +67,7 @@ class Slot:
 
     def ask(self, case: Case) -> Reply:
         inputs = _inputs(case.question, case.options)
-        with self._failing_as(f"on {case.label}"):
+        with self._failing_as(f"on question {case.question.id} ({case.mode.name})"):
             start = time.perf_counter()
             if case.mode.stream_of:
                 answer = self._stream(inputs)
