@@ -9,7 +9,7 @@ from tritonclient.utils import triton_to_np_dtype
 
 from generator.errors import EngineError, PipelineError
 from rag_pipeline.client.transport import Tensors, Transport
-from rag_pipeline.launcher.activity import local_http
+from rag_pipeline.launcher.metrics import local_http
 from rag_pipeline.triton.counting import PROBE_REQUEST_ID
 
 # Each answers a probe at once, and rag_t5 after one real step. Other people's models get no request

@@ -14,8 +14,8 @@ from generator.bundle.loading import BUNDLE_PATH
 from generator.engines.tensorrt import server as plan_server
 from generator.errors import BadInputError, PipelineError
 from rag_pipeline.launcher import command
-from rag_pipeline.launcher.activity import local_http
 from rag_pipeline.launcher.log import failure_reason
+from rag_pipeline.launcher.metrics import local_http
 from rag_pipeline.launcher.ports import reserve_ports
 from rag_pipeline.launcher.process import ServerProcess
 

@@ -12,14 +12,14 @@ import httpx
 
 from generator.errors import PipelineError
 from rag_pipeline.client.transport import DeadlineError, Transport, open_transport
-from rag_pipeline.launcher.activity import connections_awaiting_reply, local_http, read_metrics
+from rag_pipeline.launcher.metrics import local_http, scrape
 from rag_pipeline.launcher.probe import PROBED_MODELS, requests_in_flight
 from rag_pipeline.launcher.server import Server
+from rag_pipeline.launcher.sockets import connections_awaiting_reply
 
 DRAIN_SECONDS = 25  # within the 30 that Kubernetes allows by default
 _QUIET_SECONDS = 0.5  # longer than a request spends between two members of an ensemble
 _UNLOAD_SECONDS = 3
-_ANSWERED = "nv_inference_request_success"
 
 
 def drain(server: Server, seconds: float = DRAIN_SECONDS) -> bool:
@@ -45,11 +45,11 @@ def drain(server: Server, seconds: float = DRAIN_SECONDS) -> bool:
 def _wait_until_quiet(server: Server, http: httpx.Client, grpc: Transport, deadline: float) -> bool:
     quiet_since, answered_before = time.monotonic(), None
     while server.process.exit_status(wait=0.1) is None:
-        metrics = read_metrics(http, server.metrics_url)
-        answered = metrics[_ANSWERED, ""] - metrics[_ANSWERED, "rag_t5"]  # which counts our own asking
+        answered = scrape(http, server.metrics_url, "nv_inference_request_success")
+        answered.pop("rag_t5", None)  # which counts our own asking
         is_busy = (
             answered_before not in (None, answered)
-            or metrics["nv_inference_pending_request_count", ""]
+            or any(scrape(http, server.metrics_url, "nv_inference_pending_request_count").values())
             or any(connections_awaiting_reply(server.ports["http"]))
             or _generator_is_busy(grpc)
         )

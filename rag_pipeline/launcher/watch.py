@@ -9,7 +9,7 @@ from typing import Self
 import psutil
 
 from rag_pipeline.client.transport import open_transport
-from rag_pipeline.launcher.activity import local_http, read_metrics
+from rag_pipeline.launcher.metrics import local_http, scrape
 from rag_pipeline.launcher.probe import PROBED_MODELS, Probe
 from rag_pipeline.launcher.server import Server
 
@@ -29,7 +29,7 @@ class _Symptoms:
     silent: float = 0
     stalled: float = 0
     replies: int = 0
-    executions: int = 0
+    executions: float = 0
     cpu_at_last_sign: tuple[float, float] = (0, 0)  # the model's seconds, and the server's
 
 
@@ -115,9 +115,10 @@ class Watch:
     def _works_off_a_queue(self, model: str, seen: _Symptoms) -> bool:
         """Overload, in which the probe waits its turn while the requests before it get theirs."""
         with local_http(timeout=1) as http:
-            metrics = read_metrics(http, self._server.metrics_url)
-        before, seen.executions = seen.executions, metrics["nv_inference_exec_count", model]
-        return seen.executions > before and metrics["nv_inference_pending_request_count", model] > 0
+            executions = scrape(http, self._server.metrics_url, "nv_inference_exec_count")
+            pending = scrape(http, self._server.metrics_url, "nv_inference_pending_request_count")
+        before, seen.executions = seen.executions, executions.get(model, 0)
+        return seen.executions > before and pending.get(model, 0) > 0
 
 
 def _cpu_seconds(process: psutil.Process) -> float:

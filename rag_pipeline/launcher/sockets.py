@@ -1,14 +1,8 @@
-"""What a server is doing, as its metrics and the kernel's table of sockets tell."""
+"""Which of a server's connections are busy, as the kernel's table of sockets tells."""
 
-import re
 import socket
 import struct
-from collections import Counter
 from collections.abc import Iterator
-
-import httpx
-
-_SAMPLE = re.compile(r'^(\w+)(?:\{(?:[^}]*?\bmodel="([^"]*)")?.*\})? (\S+)$', re.MULTILINE)
 
 # From linux/netlink.h, linux/inet_diag.h and linux/tcp.h.
 _NETLINK_SOCK_DIAG, _SOCK_DIAG_BY_FAMILY, _DUMP_REQUEST = 4, 20, 0x301
@@ -16,24 +10,6 @@ _INET_DIAG_INFO, _ESTABLISHED = 2, 1
 _HEADER = struct.Struct("=IHHII")  # nlmsghdr
 _SOCKET = struct.Struct("=4x2s50xII8x")  # of inet_diag_msg: local port, bytes unread, bytes unsent
 _TCP_INFO = struct.Struct("=44xI4xI64xQQ")  # ms since data was sent, and received; bytes sent, and received
-
-
-def local_http(timeout: float | None) -> httpx.Client:
-    """For plain HTTP to our own server: no proxy, and no time spent loading certificates."""
-    return httpx.Client(trust_env=False, verify=False, timeout=timeout)
-
-
-def read_metrics(http: httpx.Client, url: str) -> Counter[tuple[str, str]]:
-    """Whole-number totals by metric and model, where "" is the sum over models. Empty with no reply."""
-    totals: Counter[tuple[str, str]] = Counter()
-    try:
-        text = http.get(url).text
-    except httpx.HTTPError:
-        return totals
-    for name, model, value in _SAMPLE.findall(text):
-        if value.isdigit():
-            totals.update(dict.fromkeys({(name, model), (name, "")}, int(value)))
-    return totals
 
 
 def connections_awaiting_reply(port: int) -> list[bool]:
