@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +13,8 @@ from evaluation.files.table_records import table_records
 from evaluation.files.text import TextFile, damage
 from generator.errors import BadInputError
 
-_TEXT_KEYS = (
-    "text",
-    "content",
-    "pagecontent",
-)  # of SQuAD's answers, and Haystack's and LangChain's documents
+# Of SQuAD's answers, and of Haystack's and LangChain's documents.
+_TEXT_KEYS = ("text", "content", "pagecontent")
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,10 +32,10 @@ class BadRow:
     message: str  # with the file and the line
 
 
-def read_questions(path: str | Path) -> list[Question]:
+def read_questions(path: str | Path, encoding: str | None = None) -> list[Question]:
     """Every row. The first bad one is an error."""
     questions = []
-    with TextFile(path) as file:
+    with TextFile(path, encoding) as file:
         for row in iter_questions(file):
             if isinstance(row, BadRow):
                 raise BadInputError(row.message)
@@ -109,7 +107,7 @@ def _texts(value: Any, name: str) -> tuple[str, ...] | None:
 def _text(value: Any, name: str) -> str:
     if isinstance(value, str | None):
         return value or ""
-    if name == "answers" and isinstance(value, int | float):
+    if name == "answers" and isinstance(value, int | float | Decimal):
         return str(value)
     raise RowError(f"{name} holds {_kind(value)}; write text, or a list of texts.")
 

@@ -1,35 +1,41 @@
 """Rows from JSON Lines, a JSON list, or SQuAD's nested format."""
 
 import itertools
-import json
 import re
 from collections.abc import Iterator
+from decimal import Decimal
 from typing import Any
 
-from evaluation.files.records import Record, RowError, known_fields, locate_fields, plain_name
-from evaluation.files.text import TextFile
-from generator.errors import BadInputError
+import rapidjson
 
-_STRING = r'"(?:[^"\\\n]|\\.)*+"'
-_COMMENT = re.compile(rf'({_STRING}|".*)|(?://|#).*|/\*[\s\S]*?(?:\*/|\Z)')
-_TRAILING_COMMA = re.compile(rf'({_STRING}|".*)|,(?=\s*[\]}}])')
-_GAP = re.compile(r"[\s,]*")
+from evaluation.files.records import Record, RowError, known_fields, locate_fields, plain_name
+from evaluation.files.text import TextFile, damage
+from generator.errors import BadInputError
 
 
 class _Object(dict[str, Any]):
     """A JSON object that remembers its keys as written, repeats included."""
 
     def __init__(self, pairs: list[tuple[str, Any]]) -> None:
-        super().__init__(pairs)
+        # pandas writes NaN for a missing value.
+        super().__init__((name, None if isinstance(v, Decimal) and v.is_nan() else v) for name, v in pairs)
         self.names = tuple(name for name, _ in pairs)
 
     def named(self, name: str) -> Any:
         return next((value for key, value in self.items() if plain_name(key) == name), None)
 
 
-# Decimals stay as written, since an answer of 1.50 is not "1.5". pandas writes NaN for a missing value.
-_DECODER = json.JSONDecoder(
-    object_pairs_hook=_Object, parse_float=str, parse_constant=lambda _: None, strict=False
+class _Decoder(rapidjson.Decoder):
+    def start_object(self) -> Any:
+        return []
+
+    def end_object(self, pairs: Any) -> _Object:
+        return _Object(pairs)
+
+
+_decode = _Decoder(
+    number_mode=rapidjson.NM_DECIMAL | rapidjson.NM_NAN,  # an answer of 1.50 is not "1.5"
+    parse_mode=rapidjson.PM_COMMENTS | rapidjson.PM_TRAILING_COMMAS,
 )
 
 
@@ -50,7 +56,8 @@ def json_records(file: TextFile) -> Iterator[Record]:
             yield from _records(values, f"line {number}")
         return
     try:
-        values = _parse("".join(file.data_lines()), with_line=True)
+        text = "".join("\n" if line.startswith("#") else line for line in file.data_lines())
+        values = _parse(text.replace("\n}\n{", "\n},\n{"), with_line=True)  # jq prints object after object
     except RowError as error:
         raise BadInputError(f"{file.name}: {error}") from None
     yield from _records(values, "")
@@ -70,32 +77,16 @@ def _is_one_value_a_line(file: TextFile) -> bool:
 
 
 def _parse(text: str, with_line: bool = False) -> list[Any]:
-    """Every value in `text`. Comments and trailing commas, which editors allow, are let through."""
+    """The values in `text`, which commas separate."""
+    if cause := damage(text):
+        raise RowError(cause)
     try:
-        try:
-            return _values(text)
-        except json.JSONDecodeError:
-            return _values(_TRAILING_COMMA.sub(_blanked, _COMMENT.sub(_blanked, text)))
-    except json.JSONDecodeError as error:
-        place = f"line {error.lineno}, " * with_line + f"column {error.colno}"
-        reason = error.msg.removesuffix(" at").removesuffix(" starting")
-        raise RowError(f"it is not valid JSON at {place} ({reason}); correct it there.") from None
-    except (ValueError, RecursionError):
-        raise RowError(
-            "it is nested too deeply, or holds a number too long, to be read; simplify it."
-        ) from None
-
-
-def _blanked(match: re.Match[str]) -> str:
-    return match[1] or re.sub(r"[^\n]", " ", match[0])  # keeps lines and columns where they were
-
-
-def _values(text: str) -> list[Any]:
-    values, position = [], 0
-    while (gap := _GAP.match(text, position)) and gap.end() < len(text):
-        value, position = _DECODER.raw_decode(text, gap.end())
-        values.append(value)
-    return values
+        return list(_decode(f"[{text}\n]"))
+    except (ValueError, RecursionError) as error:
+        offset, _, reason = str(error).removeprefix("Parse error at offset ").partition(": ")
+        lines = text.encode()[: int(offset) - 1].decode(errors="ignore").split("\n")
+        place = f"line {len(lines)}, " * with_line + f"column {len(lines[-1]) + 1}"
+        raise RowError(f"it is not valid JSON at {place} ({reason.rstrip('.')}); correct it there.") from None
 
 
 def _records(values: list[Any], line: str) -> Iterator[Record]:

@@ -6,7 +6,6 @@ import itertools
 import json
 import re
 import warnings
-from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -34,15 +33,28 @@ def table_records(file: TextFile) -> Iterator[Record]:
         columns = locate_fields(header.names)
     except RowError as error:
         raise BadInputError(f"{file.name}, line {header.line}: {error}") from None
-    lines = itertools.islice(enumerate(file.data_lines(), start=1), header.line, None)
-    for number, cells in _rows(lines, header):
-        if cells is None:
-            problem = (
-                'a quote is not closed where its cell ends; close it, and write "" for one inside a cell.'
+    lines = itertools.islice(file.data_lines(), header.line, None)
+    is_wide = len(header.names) > 1
+    reader = csv.reader(lines, delimiter=header.separator, skipinitialspace=is_wide, strict=True)
+    while True:
+        first = header.line + reader.line_num + 1
+        try:
+            cells = next(reader)
+        except StopIteration:
+            return
+        except csv.Error:
+            last = header.line + reader.line_num
+            lost = f", so the rows up to line {last} were not read" * (last > first)
+            remedy = 'Put the whole cell in quotes, and write "" for one inside it.'
+            yield Record(
+                f"line {first}", problem=f"a quote does not close where its cell ends{lost}. {remedy}"
             )
-            yield Record(f"line {number}", problem=problem)
-        elif any(cells) and not _repeats(header, cells):
-            yield _record(f"line {number}", cells, columns, header)
+            continue
+        if not is_wide:  # with one column, a comma separates nothing
+            cells = [header.separator.join(cells).rstrip(header.separator)]
+        cells = [cell.strip() for cell in cells]
+        if any(cells) and not _repeats(header, cells):
+            yield _record(f"line {first}", cells, columns, header)
 
 
 def _find_header(file: TextFile) -> _Header:
@@ -61,49 +73,6 @@ def _find_header(file: TextFile) -> _Header:
             "not JSON. Start it with a line such as: id,question,context,answers"
         )
     return best
-
-
-def _rows(lines: Iterator[tuple[int, str]], header: _Header) -> Iterator[tuple[int, list[str] | None]]:
-    """Each row's first line and its cells, or None where its quotes make no sense.
-
-    After such a row, reading starts again on the next line, so a stray quote swallows no other row.
-    """
-    again: deque[tuple[int, str]] = deque()
-    taken: list[tuple[int, str]] = []
-
-    def take() -> Iterator[str]:
-        while item := again.popleft() if again else next(lines, None):
-            taken.append(item)
-            yield item[1]
-
-    while True:
-        taken.clear()
-        try:
-            cells = next(csv.reader(take(), delimiter=header.separator, skipinitialspace=True, strict=True))
-        except StopIteration:
-            return
-        except csv.Error:
-            again.extendleft(reversed(taken[1:]))
-            yield taken[0][0], _loosely_quoted(taken[0][1], header)
-            continue
-        if len(header.names) == 1 and len(cells) > 1:  # with one column, a comma separates nothing
-            cells = [taken[0][1].strip().rstrip(header.separator)]
-        yield taken[0][0], [cell.strip() for cell in cells]
-
-
-def _loosely_quoted(line: str, header: _Header) -> list[str] | None:
-    """A line with spaces after its closing quotes, or from a writer that gives quotes no meaning."""
-    separator = re.escape(header.separator)
-    cell = re.compile(rf' *"((?:[^"]|"")*+)" *(?:{separator}|$)|([^{separator}]*)(?:{separator}|$)')
-    matches = list(cell.finditer(line.rstrip("\n")))
-    if matches[-1][0] == "" and not line.rstrip("\n").endswith(header.separator):
-        matches.pop()
-    is_open = any(
-        match[2] and match[2].lstrip().startswith('"') and match[2].count('"') % 2 for match in matches
-    )
-    if len(matches) != len(header.names) or (is_open and header.separator != "\t"):
-        return None
-    return [(match[2] if match[1] is None else match[1].replace('""', '"')).strip() for match in matches]
 
 
 def _repeats(header: _Header, cells: list[str]) -> bool:

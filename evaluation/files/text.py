@@ -1,6 +1,7 @@
 """Text files in any ordinary encoding, with any line ends."""
 
 import io
+import logging
 import re
 import shutil
 import sys
@@ -9,27 +10,41 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Self
 
-from evaluation.files.encoding import detect_encoding
+import charset_normalizer
+
 from generator.errors import BadInputError
 
+# In order of trust. UTF-16 and UTF-32 match only after their byte-order mark, and nearly anything is cp1252.
+_ENCODINGS = ["utf_16", "utf_32", "utf_8", "cp1252"]
+_SAMPLE = 1 << 20  # bytes; the first such block that is not plain ASCII stands for the file
+_NOT_TEXT = {
+    rb"PK\x03\x04|\xd0\xcf\x11\xe0": "an Excel or Word file, or an archive; save it as CSV or plain text",
+    rb"%PDF-|\{\\rtf": "a PDF or rich text; extract its text first",
+    rb"\x1f\x8b": "compressed with gzip; unpack it first",
+    rb"PAR1\x15": "a Parquet file; export it as JSON Lines",
+}
 _FENCE = re.compile(r"\s*```\w*\s*")
 _TOML_STRING_OR_SPACE = re.compile(
     r"""(#.*|"{3}(?:\\[\s\S]|[^\\])*?"{3,5}|'{3}[\s\S]*?'{3,5}|"(?:\\.|[^"\\\n])*+"?|'[^'\n]*'?)|[\xa0\u202f]"""
 )
+_BINARY = re.compile(r"(?:[^\0]\0){4}|\0[\x01-\x08]")  # or UTF-16 with no mark, read as something else
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class TextFile:
     """A file whose lines can be read again and again, one pass at a time. `-` is standard input."""
 
-    def __init__(self, path: str | Path) -> None:
+    def __init__(self, path: str | Path, encoding: str | None = None) -> None:
         self.name = "standard input" if str(path) == "-" else str(path)
         try:
             file = _open_seekable(path)
         except OSError as error:
             raise BadInputError(f"Cannot read {self.name}: {error.strerror}. Check the path.") from None
         try:
-            self._text = io.TextIOWrapper(file, detect_encoding(file, self.name), "surrogateescape")
+            self._text = io.TextIOWrapper(file, encoding or _encoding(file, self.name), "surrogateescape")
+        except LookupError:
+            file.close()
+            raise BadInputError(f"--encoding {encoding} is unknown; name one such as cp1250.") from None
         except BaseException:
             file.close()
             raise
@@ -37,9 +52,14 @@ class TextFile:
     def lines(self) -> Iterator[str]:
         """Each line, ending in LF. A byte that is not text comes as a surrogate: see `damage`."""
         self._text.seek(0)
-        while line := self._text.readline():
-            # Joined files keep their byte-order marks, exports pad with NUL, and DOS ends with Ctrl-Z.
-            yield line.lstrip("\ufeff").replace("\0", "").removesuffix("\x1a")
+        try:
+            while line := self._text.readline():
+                if "\0" in line and _BINARY.search(line):
+                    raise UnicodeError
+                # Joined files keep their byte-order marks, exports pad with NUL, and DOS ends with Ctrl-Z.
+                yield line.lstrip("\ufeff").replace("\0", "").removesuffix("\x1a")
+        except UnicodeError:
+            raise _undecodable(self.name) from None
 
     def data_lines(self) -> Iterator[str]:
         """`lines`, with a Markdown fence around the whole blanked, as data pasted from a chat has one."""
@@ -56,9 +76,9 @@ class TextFile:
         self._text.close()
 
 
-def read_text(path: str | Path) -> str:
+def read_text(path: str | Path, encoding: str | None = None) -> str:
     """The whole file, with LF line ends."""
-    with TextFile(path) as file:
+    with TextFile(path, encoding) as file:
         return _joined(list(file.lines()), file.name)
 
 
@@ -82,8 +102,39 @@ def damage(text: str) -> str | None:
         return None
     code = ord(found[0])
     if 0xDC80 <= code <= 0xDCFF:
-        return f"the byte {code - 0xDC00:#x} is not UTF-8, though other text in the file is. Retype it."
+        return f"the byte {code - 0xDC00:#x} is not in the file's encoding. Retype it, or pass --encoding."
     return f"\\u{code:x} is half of a character. Complete or remove it."
+
+
+def _encoding(file: IO[bytes], name: str) -> str:
+    file.seek(0)
+    sample = file.read(_SAMPLE)
+    for signature, what in _NOT_TEXT.items():
+        if re.match(signature, sample):
+            raise BadInputError(f"{name} is {what}.")
+    while sample.isascii() and (more := file.read(_SAMPLE)):
+        sample = more
+    while not sample[-2:].isascii() and len(sample) < 2 * _SAMPLE and (more := file.read(4)):
+        sample += more  # up to the end of a character
+    # The library's own ranking takes some real UTF-8 passages for cp1252, so it is told to drop no match.
+    matches = charset_normalizer.from_bytes(
+        sample, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False
+    )
+    encoding = min((match.encoding for match in matches), key=_ENCODINGS.index, default=None)
+    if encoding is None:
+        raise _undecodable(name)
+    if encoding == "cp1252":
+        logging.getLogger(__name__).warning(
+            "%s was read as Windows-1252. If that is wrong, save it as UTF-8 or pass --encoding.", name
+        )
+    return encoding
+
+
+def _undecodable(name: str) -> BadInputError:
+    return BadInputError(
+        f"{name} is not text in one known encoding, or is cut off. Save it as UTF-8, or name its encoding, "
+        "as in --encoding cp1250 or --encoding utf-16-le."
+    )
 
 
 def _open_seekable(path: str | Path) -> IO[bytes]:

@@ -67,6 +67,9 @@ def ask(
     concurrency: Annotated[
         int, typer.Option(min=1, max=256, metavar="N", help="Requests at once.", rich_help_panel=_FILE)
     ] = 16,
+    encoding: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Of a file in neither UTF-8, UTF-16 nor Windows-1252.")
+    ] = None,
     url: Annotated[
         str | None,
         typer.Option(
@@ -114,21 +117,22 @@ def ask(
         else connect(url, header, cacert, timeout)
     )
     if source is not None:
-        ask_file(FileJob(source, output, overwrite, concurrency, options), connection)
+        ask_file(FileJob(source, output, overwrite, concurrency, options, encoding), connection)
     else:
-        _ask_one(question or "", context or [], as_json, options, connection)
+        _ask_one(question or "", context or [], encoding, as_json, options, connection)
 
 
 def _ask_one(
     question: str,
     files: Sequence[Path],
+    encoding: str | None,
     as_json: bool,
     options: Options,
     connection: contextlib.AbstractContextManager[Client],
 ) -> None:
     if not question.strip():
         raise BadInputError("The question is empty; write one.")
-    passages = [read_text(file) for file in files]
+    passages = [read_text(file, encoding) for file in files]
     with connection as client:
         answer = client.ask(question, passages or None, **options)
     if as_json:

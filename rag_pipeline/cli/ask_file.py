@@ -29,12 +29,13 @@ class FileJob:
     overwrite: bool
     concurrency: int
     options: Options
+    encoding: str | None
 
 
 def ask_file(job: FileJob, connection: contextlib.AbstractContextManager[Client]) -> None:
     """The files are opened first, so that a fault in them costs no server's start."""
     with contextlib.ExitStack() as stack:
-        source = stack.enter_context(TextFile(job.source))
+        source = stack.enter_context(TextFile(job.source, job.encoding))
         total = sum(1 for _ in iter_questions(source))
         output = None
         if job.output is not None and str(job.output) not in ("-", "/dev/stdout"):

@@ -6,6 +6,8 @@ import os
 import threading
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from evaluation.files.text import read_text, read_toml_text
 from generator.bundle.contract import parse_contract
@@ -29,8 +31,6 @@ def saved(tmp_path):
     [
         (b"", "utf-8"),
         (b"", "cp1252"),
-        (b"", "utf-16-le"),
-        (b"", "utf-16-be"),
         (codecs.BOM_UTF8, "utf-8"),
         (codecs.BOM_UTF8 * 2, "utf-8"),
         (codecs.BOM_UTF16_LE, "utf-16-le"),
@@ -48,8 +48,17 @@ def test_every_ordinary_encoding_gives_the_same_text(saved, mark, encoding, line
      "Þórður á Ísafirði", "Škoda™ d´Arc © n°5",
      "A\xa0é\xa0à\xa0b", "Džemal and Anže"],
 )  # fmt: skip
-def test_western_text_is_known_as_windows_1252(saved, text):
+def test_western_text_is_read_as_windows_1252_and_says_so(saved, text, caplog):
+    assert read_text(saved(text.encode())) == text
+    assert not caplog.text
     assert read_text(saved(text.encode("cp1252"))) == text
+    assert "file.txt was read as Windows-1252" in caplog.text
+
+
+@given(st.text(st.characters(codec="utf-8", exclude_categories=["Cc", "Cf"]), max_size=40))
+def test_utf8_is_never_taken_for_anything_else(tmp_path_factory, text):
+    (path := tmp_path_factory.getbasetemp() / "any.txt").write_bytes(f"- {text}".encode())
+    assert read_text(path) == f"- {text}"
 
 
 @pytest.mark.parametrize(
@@ -58,20 +67,34 @@ def test_western_text_is_known_as_windows_1252(saved, text):
         ("Мост открылся", "cp1251"),
         ("橋は二千年に開通した", "shift_jis"),
         ("a café", "mac_roman"),
-        ("a café", "cp850"),
+        ("Győr", "cp1250"),
+        ("With no mark", "utf-16-le"),
     ],
 )
-def test_another_code_page_is_refused_not_misread(saved, text, encoding):
-    with pytest.raises(BadInputError, match=r"line 2: .*UTF-8"):
-        read_text(saved(f"Title\n{text}".encode(encoding)))
+def test_another_encoding_is_never_misread_in_silence_and_can_be_named(saved, text, encoding, caplog):
+    path = saved(text.encode(encoding))
+    try:
+        read_text(path)
+        message = caplog.text
+    except BadInputError as error:
+        message = str(error)
+    assert "--encoding" in message
+    assert read_text(path, encoding) == text
+
+
+@pytest.mark.parametrize(
+    ("encoding", "cause"), [("klingon", "klingon is unknown"), ("utf-8", "line 2: .*0xe9")]
+)
+def test_a_wrong_encoding_is_named(saved, encoding, cause):
+    with pytest.raises(BadInputError, match=cause):
+        read_text(saved(b"A\ncaf\xe9"), encoding)
 
 
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        (TEXT.encode() + b"caf\xe9\n", "line 4: the byte 0xe9 is not UTF-8"),
         (TEXT.encode("utf-16")[:-1], "cut off"),
-        (TEXT.encode() * 200 + "added later".encode("utf-16-le"), "line 601: .* turns into UTF-16"),
+        (TEXT.encode() * 200 + "added later".encode("utf-16-le"), "one known encoding"),
         (b"PK\x03\x04....", "Excel or Word"),
         (b"%PDF-1.7", "a PDF"),
         (gzip.compress(b"text"), "gzip"),
@@ -84,8 +107,15 @@ def test_what_is_not_text_is_named(saved, data, cause):
         read_text(saved(data))
 
 
-def test_a_character_across_two_chunks_is_still_utf8(saved):
-    text = "a" * ((1 << 20) - 1) + "é"
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+@pytest.mark.parametrize("before", [(1 << 19) - 2, (1 << 20) - 1, 3 << 20])
+def test_the_first_accent_may_come_anywhere(saved, encoding, before):
+    text = "a" * before + "é€ and so on"
+    assert read_text(saved(text.encode(encoding))) == text
+
+
+def test_a_passage_about_encodings_does_not_choose_its_own(saved):
+    text = "The café's page says charset=windows-1252 in its head, which is an old habit.\n" * 9
     assert read_text(saved(text.encode())) == text
 
 
