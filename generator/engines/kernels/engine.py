@@ -13,7 +13,7 @@ from generator.engines.kernels.attention import GROUP_ROWS, Group, Store, capaci
 from generator.engines.kernels.isa import InstructionSet
 from generator.engines.kernels.memory import address, aligned_empty
 from generator.engines.kernels.model import Model, Scratch
-from generator.engines.kernels.program import Program, machine_for
+from generator.engines.kernels.program import Blank, Program, machine_for
 from generator.engines.kernels.thread_pool import ThreadPool
 from generator.engines.onnx.files import EngineFiles
 from generator.errors import EngineError
@@ -91,9 +91,8 @@ class KernelEngine:
             starts = range(0, length, GROUP_ROWS)
             return [Group(*place, start, min(GROUP_ROWS, length - start), start) for start in starts]
 
-        buffers = self._scratch(chain, length).buffers | {"own_store": own}
-        token_ids = np.array(prompt, np.int32)
-        program = Model.bind(self._model.encoder, token_ids, groups(own), groups(cross), buffers)
+        token_ids, buffers = np.array(prompt, np.int32), self._scratch(chain, length).buffers
+        program = Model.bind(self._model.encoder, token_ids, groups(own), groups(cross), buffers, own)
         return _Memory(cross, length), program
 
     def _step(self, steps: Sequence[Step]) -> list[Decoded]:
@@ -110,7 +109,7 @@ class KernelEngine:
                 own.append(Group(store, capacity, cache.length, len(own), 1, cache.length - 1))
         if len(self._logits) < len(own):
             self._logits = aligned_empty((len(own), self._model.logits_size), np.float32)
-        buffers = self._scratch(0, len(own)).buffers | {"logits": self._logits}
+        buffers = self._scratch(0, len(own)).buffers | {Blank.LOGITS: self._logits}
         token_ids = np.concatenate([step.tokens for step in steps], dtype=np.int32)
         self._pool.run([[Model.bind(self._model.decoder, token_ids, own, cross, buffers)]])
         logits = self._logits[:, : self.shape.vocab_size]

@@ -1,4 +1,4 @@
-"""T5 as two plans, an encoder and a decoder step, over weights packed for the kernels."""
+"""T5 as two program templates, an encoder and a decoder step, over weights packed for the kernels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,10 +14,13 @@ from generator.engines.kernels.language import LANES
 from generator.engines.kernels.memory import Arena
 from generator.engines.kernels.numerics import Constants
 from generator.engines.kernels.products import PANEL
-from generator.engines.kernels.program import Argument, Plan, Program
+from generator.engines.kernels.program import Argument, Blank, Program, Template
 from generator.engines.onnx.files import EngineFiles
 
-Blanks = dict[str, int | NDArray[Any]]
+Blanks = dict[Blank, Argument]
+_Groups = tuple[Blank, Blank]  # a table of attention's groups, and its length
+_OWN, _CROSS = (Blank.OWN, Blank.OWN_COUNT), (Blank.CROSS, Blank.CROSS_COUNT)
+_QUANTIZED: dict[str, Argument] = {"rows": Blank.ROWS, "levels": Blank.LEVELS, "row_scales": Blank.ROW_SCALES}
 
 
 def fits_kernels(files: EngineFiles, shape: ModelShape) -> bool:
@@ -45,11 +48,11 @@ class Scratch:
         self.rows = rows
         size, inner, wide = model.shape.model_size, model.inner_size, model.files.feed_forward_size
         cells = {
-            "hidden": size,
-            "wide": max(3 * inner, wide),
-            "attended": inner,
-            "levels": max(size, inner, wide) // 4,
-            "row_scales": 1,
+            Blank.HIDDEN: size,
+            Blank.WIDE: max(3 * inner, wide),
+            Blank.ATTENDED: inner,
+            Blank.LEVELS: max(size, inner, wide) // 4,
+            Blank.ROW_SCALES: 1,
         }
         arena = Arena(4 * rows * sum(cells.values()))
         self.buffers: Blanks = {name: arena.empty((rows, width), np.float32) for name, width in cells.items()}
@@ -64,117 +67,97 @@ class Model:
         self.logits_size = shape.vocab_size + -shape.vocab_size % PANEL
         self._arena = Arena(files.size_of_weights())
         self._embedding = files.tensor("embedding")
-        self.encoder, self.decoder = self._plan_encoder(), self._plan_decoder()
+        self.encoder, self.decoder = self._encoder(), self._decoder()
 
     @staticmethod
     def bind(
-        plan: Plan,
+        template: Template,
         token_ids: TokenIds,
         own: Sequence[attention.Group],
         cross: Sequence[attention.Group],
         buffers: Blanks,
+        *kept: object,
     ) -> Program:
         """`own` are the groups of self-attention, and `cross` those of the encoder's output."""
         rows = len(token_ids)
-        counts: Blanks = {
-            "rows": rows,
-            "row_tasks": -(-rows // products.ROWS_PER_TASK),
-            "panel_tasks": -(-rows // products.PANEL_ROWS),
-            "own_count": len(own),
-            "cross_count": len(cross),
+        blanks: Blanks = {
+            Blank.ROWS: rows,
+            Blank.ROW_TASKS: -(-rows // products.ROWS_PER_TASK),
+            Blank.PANEL_TASKS: -(-rows // products.PANEL_ROWS),
+            Blank.TOKEN_IDS: token_ids,
         }
-        arrays: Blanks = {
-            "token_ids": token_ids,
-            "own": np.array(own, np.int64),
-            "cross": np.array(cross, np.int64),
-        }
-        return plan.bind(buffers | counts | arrays)
+        for (table, count), groups in ((_OWN, own), (_CROSS, cross)):
+            blanks |= {table: np.array(groups, np.int64), count: len(groups)}
+        return template.bind(buffers | blanks, *kept)
 
-    def _plan_encoder(self) -> Plan:
-        plan, bias = self._start(), attention.pad_bias(self.files.tensor("encoder.bias"))
+    def _encoder(self) -> Template:
+        phases, bias = self._start(), attention.pad_bias(self.files.tensor("encoder.bias"))
         for layer in range(self.shape.encoder_layers):
             block = f"encoder.block.{layer}.layer"
-            self._self_attention(plan, f"{block}.0", bias, layer=0)  # every layer reuses one store
-            self._feed_forward(plan, f"{block}.1")
+            self._self_attention(phases, f"{block}.0", bias, layer=0)  # every layer reuses one store
+            self._feed_forward(phases, f"{block}.1")
         cross, width = self._load("encoder.cross"), 2 * self.inner_size
-        self._quantize(plan, cross, "hidden")
+        self._quantize(phases, products.NormalizeAndQuantize, cross, Blank.HIDDEN)
         for layer in range(self.shape.decoder_layers):
-            self._multiply(plan, products.Product, cross.columns(layer * width, width), "wide")
-            self._over_groups(plan, attention.Remember, "cross", layer, width)
-        return plan
+            self._multiply(phases, products.Product, cross.columns(layer * width, width), Blank.WIDE)
+            self._over_groups(phases, attention.Remember, _CROSS, layer, width)
+        return phases
 
-    def _plan_decoder(self) -> Plan:
-        plan, bias = self._start(), attention.pad_bias(self.files.tensor("decoder.bias"))
+    def _decoder(self) -> Template:
+        phases, bias = self._start(), attention.pad_bias(self.files.tensor("decoder.bias"))
         no_bias = attention.pad_bias(np.zeros((self.shape.heads, 1), np.float32))
         for layer in range(self.shape.decoder_layers):
             block = f"decoder.block.{layer}.layer"
-            self._self_attention(plan, f"{block}.0", bias, layer)
-            self._product(plan, products.Product, f"{block}.1.q", "hidden", "wide")
-            self._attend(plan, f"{block}.1", "cross", layer, self.inner_size, no_bias)
-            self._feed_forward(plan, f"{block}.2")
-        self._product(plan, products.Product, "decoder.logits", "hidden", "logits")
-        return plan
+            self._self_attention(phases, f"{block}.0", bias, layer)
+            self._from_hidden(phases, products.Product, f"{block}.1.q", Blank.WIDE)
+            self._attend(phases, f"{block}.1", _CROSS, layer, self.inner_size, no_bias)
+            self._feed_forward(phases, f"{block}.2")
+        self._from_hidden(phases, products.Product, "decoder.logits", Blank.LOGITS)
+        return phases
 
-    def _start(self) -> Plan:
-        plan = Plan()
-        arguments = {"rows": "rows", "token_ids": "token_ids", "hidden": "hidden"}
-        plan.add(products.Embed, "row_tasks", 1, table=self._embedding, **arguments)
-        return plan
+    def _start(self) -> Template:
+        phases, buffers = Template(), {"token_ids": Blank.TOKEN_IDS, "hidden": Blank.HIDDEN}
+        phases.add(products.Embed, Blank.ROW_TASKS, 1, rows=Blank.ROWS, table=self._embedding, **buffers)
+        return phases
 
-    def _self_attention(self, plan: Plan, at: str, bias: NDArray[np.float32], layer: int) -> None:
-        self._product(plan, products.Product, f"{at}.qkv", "hidden", "wide")
-        self._over_groups(plan, attention.Remember, "own", layer, 3 * self.inner_size)
-        self._attend(plan, at, "own", layer, 3 * self.inner_size, bias)
+    def _self_attention(self, phases: Template, at: str, bias: NDArray[np.float32], layer: int) -> None:
+        self._from_hidden(phases, products.Product, f"{at}.qkv", Blank.WIDE)
+        self._over_groups(phases, attention.Remember, _OWN, layer, 3 * self.inner_size)
+        self._attend(phases, at, _OWN, layer, 3 * self.inner_size, bias)
 
-    def _attend(self, plan: Plan, at: str, groups: str, layer: int, stride: int, bias: NDArray[Any]) -> None:
-        more = {"bias": bias, "bias_reach": bias.shape[1] // 2, "result": "attended"}
-        self._over_groups(plan, attention.Attend, groups, layer, stride, **more)
-        self._product(plan, products.AddProduct, f"{at}.o", "attended", "hidden")
+    def _attend(self, phases: Template, at: str, groups: _Groups, layer: int, stride: int, bias: Any) -> None:
+        more = {"bias": bias, "bias_reach": bias.shape[1] // 2, "result": Blank.ATTENDED}
+        self._over_groups(phases, attention.Attend, groups, layer, stride, **more)
+        self._add_to_hidden(phases, f"{at}.o", Blank.ATTENDED)
 
-    def _feed_forward(self, plan: Plan, at: str) -> None:
-        self._product(plan, products.ActivateProduct, f"{at}.wi", "hidden", "wide")
-        self._product(plan, products.AddProduct, f"{at}.wo", "wide", "hidden")
+    def _feed_forward(self, phases: Template, at: str) -> None:
+        self._from_hidden(phases, products.ActivateProduct, f"{at}.wi", Blank.WIDE)
+        self._add_to_hidden(phases, f"{at}.wo", Blank.WIDE)
 
     def _over_groups(
-        self, plan: Plan, kernel: Any, groups: str, layer: int, stride: int, **more: Any
+        self, phases: Template, kernel: Any, groups: _Groups, layer: int, stride: int, **more: Any
     ) -> None:
-        count = f"{groups}_count"
-        arguments: dict[str, Argument] = {
-            "groups": groups,
-            "group_count": count,
-            "layer": layer,
-            "source": "wide",
-            "stride": stride,
-        }
-        plan.add(kernel, count, self.shape.heads, **arguments, **more)
+        more |= {"groups": groups[0], "group_count": groups[1], "layer": layer, "stride": stride}
+        phases.add(kernel, groups[1], self.shape.heads, source=Blank.WIDE, **more)
 
-    def _product(self, plan: Plan, kernel: Any, name: str, source: str, result: str) -> None:
+    def _from_hidden(self, phases: Template, kernel: Any, name: str, result: Blank) -> None:
         weights = self._load(name, gated=kernel is products.ActivateProduct and self.files.gated)
-        self._quantize(plan, weights, source)
-        self._multiply(plan, kernel, weights, result)
+        self._quantize(phases, products.NormalizeAndQuantize, weights, Blank.HIDDEN)
+        self._multiply(phases, kernel, weights, result)
 
-    def _quantize(self, plan: Plan, weights: _Weights, source: str) -> None:
-        # In T5 the residual stream, and nothing else, passes a norm before a product.
-        kernel = products.NormalizeAndQuantize if source == "hidden" else products.Quantize
-        arguments = {"rows": "rows", "source": source, "levels": "levels", "row_scales": "row_scales"}
-        plan.add(kernel, "row_tasks", 1, size=len(weights.gain), gain=weights.gain, **arguments)
+    def _add_to_hidden(self, phases: Template, name: str, source: Blank) -> None:
+        self._quantize(phases, products.Quantize, weights := self._load(name), source)
+        self._multiply(phases, products.AddProduct, weights, Blank.HIDDEN)
 
-    def _multiply(self, plan: Plan, kernel: Any, weights: _Weights, result: str) -> None:
+    def _quantize(self, phases: Template, kernel: Any, weights: _Weights, source: Blank) -> None:
+        gain = weights.gain
+        phases.add(kernel, Blank.ROW_TASKS, 1, size=len(gain), gain=gain, source=source, **_QUANTIZED)
+
+    def _multiply(self, phases: Template, kernel: Any, weights: _Weights, result: Blank) -> None:
         outputs, inputs = weights.packed.shape
-        plan.add(
-            kernel,
-            "panel_tasks",
-            outputs // PANEL,
-            rows="rows",
-            inputs=inputs,
-            outputs=outputs,
-            levels="levels",
-            row_scales="row_scales",
-            weights=weights.packed,
-            zero_sums=weights.zero_sums,
-            column_scales=weights.scales,
-            result=result,
-        )
+        arguments = _QUANTIZED | {"inputs": inputs, "outputs": outputs, "result": result}
+        arguments |= {"weights": weights.packed, "zero_sums": weights.zero_sums}
+        phases.add(kernel, Blank.PANEL_TASKS, outputs // PANEL, column_scales=weights.scales, **arguments)
 
     def _load(self, name: str, gated: bool = False) -> _Weights:
         gain, integers, scales = (

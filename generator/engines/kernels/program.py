@@ -10,6 +10,7 @@ import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,12 @@ _START, _STOP, _KERNEL, _ARGUMENTS = range(4)  # the columns of a phase
 _SPINS = 3000
 _NAP_MICROSECONDS = 50
 
-Argument = int | str | NDArray[Any]  # a name is looked up when the plan is bound
+Argument = int | NDArray[Any]  # or a `Blank`, which is filled in when the template is bound
+
+
+class Blank(IntEnum):
+    ROWS, ROW_TASKS, PANEL_TASKS, TOKEN_IDS, OWN, OWN_COUNT, CROSS, CROSS_COUNT = range(1, 9)
+    HIDDEN, WIDE, ATTENDED, LEVELS, ROW_SCALES, LOGITS = range(9, 15)
 
 
 class Machine:
@@ -72,42 +78,39 @@ class Program:
     arrays: Sequence[object]  # what the table points to, kept alive
 
 
-class Plan:
+class Template:
     """A program with blanks for what changes between calls."""
 
     def __init__(self) -> None:
         self._phases: list[list[Argument]] = []
         self._tasks_each: list[int] = []
 
-    def add(self, kernel: Any, count: str, tasks_each: int, **arguments: Argument) -> None:
+    def add(self, kernel: Any, count: Blank, tasks_each: int, **arguments: Argument) -> None:
         """A phase of `count` times `tasks_each` tasks."""
         ordered = [arguments[field.name] for field in dataclasses.fields(kernel)]
         phase: list[Argument] = [0, count, KERNELS.index(kernel), *ordered]
         self._phases.append(phase + [0] * (_ROW - len(phase)))
         self._tasks_each.append(tasks_each)
 
-    def bind(self, blanks: Mapping[str, int | NDArray[Any]]) -> Program:
-        names, fixed, which, tasks_each = self._template
+    def bind(self, blanks: Mapping[Blank, Argument], *kept: object) -> Program:
+        fixed, which, tasks_each = self._arrays
         table = aligned_empty((_FIRST_PHASE + len(fixed), _ROW), np.int64)
         phases = table[_FIRST_PHASE:]
-        np.add(fixed, np.array([0, *(_number(blanks[name]) for name in names)])[which], out=phases)
+        np.add(fixed, np.array([0, *(_number(blanks.get(blank, 0)) for blank in Blank)])[which], out=phases)
         tasks = phases[:, _STOP] * tasks_each
         phases[:, _STOP] = tasks.cumsum()
         phases[:, _START] = phases[:, _STOP] - tasks
         table[:_FIRST_PHASE, 0] = 0, 0, phases[-1, _STOP]
-        return Program(table, (self, blanks))
+        return Program(table, (self, blanks, kept))
 
     @functools.cached_property
-    def _template(self) -> tuple[list[str], NDArray[np.int64], NDArray[np.intp], NDArray[np.int64]]:
-        names = sorted({cell for phase in self._phases for cell in phase if isinstance(cell, str)})
-        fixed = [[0 if isinstance(cell, str) else _number(cell) for cell in row] for row in self._phases]
-        which = [
-            [names.index(cell) + 1 if isinstance(cell, str) else 0 for cell in row] for row in self._phases
-        ]
-        return names, np.array(fixed), np.array(which), np.array(self._tasks_each)
+    def _arrays(self) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]]:
+        cells = np.array([list(map(_number, phase)) for phase in self._phases])
+        is_blank = np.array([[isinstance(cell, Blank) for cell in phase] for phase in self._phases])
+        return cells * ~is_blank, cells * is_blank, np.array(self._tasks_each)
 
 
-def _number(argument: int | NDArray[Any]) -> int:
+def _number(argument: Argument) -> int:
     return address(argument) if isinstance(argument, np.ndarray) else argument
 
 
