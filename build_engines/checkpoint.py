@@ -1,7 +1,7 @@
 """A T5 checkpoint, checked when it is opened and read one tensor at a time."""
 
 import hashlib
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -39,7 +39,7 @@ class Checkpoint:
                     "Export the checkpoint again, in FP32 or BF16 if FP16 overflowed."
                 )
             digests[name] = hashlib.sha256(values.data).hexdigest()
-        return hash_json({"config": asdict(self.config), "tensors": digests})
+        return hash_json({"config": self.config.identity(), "tensors": digests})
 
     def weight(self, name: str) -> NDArray[np.float32]:
         """A fresh copy of the tensor that Transformers calls `name`."""

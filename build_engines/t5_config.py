@@ -1,5 +1,6 @@
 """What a checkpoint's config.json says of its T5, and the tensors that follow from it."""
 
+import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +23,15 @@ class T5Config:
     relative_max_distance: int
     layer_norm_epsilon: float
     scale_decoder_output: bool  # by model_size ** -0.5, before the output weights
+
+    def identity(self) -> dict[str, Any]:
+        """What stored hashes cover. A new field needs a default, at which it is left out of them."""
+        return _without_defaults(self) | {"shape": _without_defaults(self.shape)}
+
+
+def _without_defaults(record: T5Config | ModelShape) -> dict[str, Any]:
+    values = {field: getattr(record, field.name) for field in dataclasses.fields(record)}
+    return {field.name: value for field, value in values.items() if value != field.default}
 
 
 def read_config(fields: dict[str, Any], model: str) -> T5Config:
