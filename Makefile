@@ -3,7 +3,7 @@ OUT ?= model_repository
 QUESTIONS ?= ../shared/data/squad.jsonl
 BIN := .venv/bin
 
-.PHONY: run setup setup-dev engines bundle serve lint test acceptance test-gpu bench lock
+.PHONY: run setup setup-dev engines bundle serve lint test acceptance test-gpu bench configs lock
 
 # $(call quoted,VARIABLE) is its value as one shell word; $(call option,--flag,VARIABLE) is empty when unset.
 quoted = '$(subst ','\'',$($(1)))'
@@ -52,9 +52,12 @@ test-gpu: setup-dev
 bench: setup-dev
 	$(BIN)/python -m benchmarks.speed --questions $(call quoted,QUESTIONS)
 
+configs: setup
+	$(BIN)/python -m scripts.write_configs
+
 # Keeps the pins that still fit; `make lock UPGRADE=1` takes the newest.
 LOCK = $(BIN)/uv pip compile --quiet --no-header --no-annotate --python-version 3.11 $(if $(UPGRADE),--upgrade)
 lock:
-	$(LOCK) pyproject.toml -o requirements/runtime.txt
+	$(LOCK) pyproject.toml --extra parquet -o requirements/runtime.txt
 	$(LOCK) requirements/serving.in -c requirements/runtime.txt -o requirements/serving.txt
-	$(LOCK) pyproject.toml requirements/dev.in -c requirements/runtime.txt -o requirements/dev.txt
+	$(LOCK) pyproject.toml --extra parquet --extra haystack --extra langchain requirements/dev.in -c requirements/runtime.txt -o requirements/dev.txt

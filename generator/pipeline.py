@@ -1,4 +1,4 @@
-"""Requests -> jobs -> answers. The server and the build's own checks both come through here."""
+"""Requests -> jobs -> answers. The service and the build's own checks both come through here."""
 
 import json
 import math
@@ -8,9 +8,10 @@ from concurrent.futures import Future
 
 from generator.bundle.contract import BundleContract
 from generator.bundle.tokenizer import Tokenizer
-from generator.decoding.generation import Draft
+from generator.decoding.answer import answer_of
+from generator.decoding.generation import Choice, Generation
 from generator.decoding.job import Job
-from generator.decoding.options import Options, resolve_options
+from generator.decoding.options import RowOptions, resolve_options
 from generator.decoding.scheduler import Capacity, Scheduler, Submission
 from generator.engines.interface import Engine, TokenIds
 from generator.reading.prompt import PromptBuilder
@@ -33,12 +34,12 @@ class Pipeline:
     def prompt_ids(self, request: Request) -> TokenIds:
         return self._prompts.build(request.question, request.context).ids
 
-    def options(self, request: Request) -> Options:
+    def options(self, request: Request) -> RowOptions:
         return resolve_options(request, self.contract, self.engine.shape.vocab_size)
 
-    def job(self, request: Request, options: Options) -> Job:
+    def job(self, request: Request, options: RowOptions) -> Job:
         prompt = self._prompts.build(request.question, request.context)
-        draft = Draft(
+        generation = Generation(
             extraction=json.dumps(self._extraction | {"stop": options.stop_words}),
             min_score=self.contract.acceptance.min_score,
             prompt=prompt.text,
@@ -47,9 +48,9 @@ class Pipeline:
             input_truncated=prompt.truncated,
             num_input_tokens=len(prompt.ids),
             bundle_id=self._bundle_id,
-            refusal=prompt.refusal,
+            choice=Choice(0, None, "no_answer", prompt.refusal, True) if prompt.refusal else None,
         )
-        return Job(prompt.ids, draft, options, self.contract, self.tokenizer, self.engine.shape)
+        return Job(prompt.ids, generation, options, self.contract, self.tokenizer, self.engine.shape)
 
     def run(self, requests: Iterable[Request]) -> Iterator[Job]:
         """Finished jobs, in order. They share batches, and only a batch's worth is held at a time."""
@@ -66,7 +67,7 @@ class Pipeline:
             scheduler.close()
 
     def answer(self, requests: Iterable[Request]) -> Iterator[Answer]:
-        return (job.decided.answer for job in self.run(requests))
+        return (answer_of(job.generation) for job in self.run(requests))
 
 
 def _submit(scheduler: Scheduler, job: Job) -> Future[Job]:

@@ -16,7 +16,7 @@ from generator.engines.cpu import CpuEngine
 from generator.engines.runtimes import RUNTIMES
 from generator.errors import BadInputError, BundleError
 from generator.platform import default_threads
-from rag_pipeline.triton.settings import Settings, read_settings
+from generator.serving.settings import Settings, read_settings
 
 _RESTORE = "Run `rag-pipeline build` or `rag-pipeline pull` into this folder again, which restores it."
 

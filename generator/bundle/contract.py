@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import tomllib
+from functools import cache
 from importlib import resources
 from typing import Annotated, Any, Self
 
@@ -16,6 +17,7 @@ PRESETS = ("direct", "reasoned")
 MAX_BATCH_SIZE = 1024  # as the committed config.pbtxt files say
 
 Positive = Annotated[int, Field(ge=1)]
+Sections = dict[str, dict[str, Any]]
 
 
 class _Section(BaseModel):
@@ -86,13 +88,15 @@ class BundleContract(_Section):
             raise ValueError("sampling excludes beams; set generation.temperature = 0 or beam_width = 1")
         return self
 
-    def to_dict(self) -> dict[str, dict[str, Any]]:
-        """Every key, by section, as plain JSON values."""
-        sections = {name: getattr(self, name) for name in type(self).model_fields}
-        return {
-            name: section.model_dump() if isinstance(section, _Section) else _extraction_fields(section)
-            for name, section in sections.items()
-        }
+    def to_dict(self) -> Sections:
+        """The keys that a bundle stores, as plain JSON values: all but added ones at their frozen value."""
+        stored: Sections = {}
+        for name in type(self).model_fields:
+            section, added = getattr(self, name), _frozen()[1].get(name, {})
+            keys = section.model_dump() if isinstance(section, _Section) else _extraction_fields(section)
+            if keys := {key: value for key, value in keys.items() if value != added.get(key)}:
+                stored[name] = keys
+        return stored
 
     def to_toml(self) -> str:
         """As a bundle stores it. The bundle id covers these bytes, so no library may restyle them."""
@@ -114,12 +118,30 @@ def load_preset(name: str) -> BundleContract:
 
 def parse_contract(text: str, origin: str = "contract") -> BundleContract:
     """Read TOML text over `direct`'s values. `origin` names the text in errors."""
+    defaults = tomllib.loads(preset_text("direct"))
+    defaults["extraction"] = _extraction_fields(extractor.Contract()) | defaults["extraction"]
+    return _parse(text, defaults, origin)
+
+
+def parse_stored_contract(text: str, origin: str) -> BundleContract:
+    """A bundle's own contract.toml, whose meaning no later preset can change."""
+    first, added = _frozen()
+    frozen = {name: first.get(name, {}) | added.get(name, {}) for name in first | added}
+    frozen["extraction"] = {k: v for k, v in frozen["extraction"].items() if hasattr(extractor.Contract(), k)}
+    return _parse(text, frozen, origin)
+
+
+@cache
+def _frozen() -> tuple[Sections, Sections]:
+    frozen = tomllib.loads((resources.files("generator.bundle") / "frozen.toml").read_text(encoding="utf-8"))
+    return frozen["first"], frozen["added"]
+
+
+def _parse(text: str, sections: Sections, origin: str) -> BundleContract:
     try:
         given = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         raise BadInputError(f"{origin} is not valid TOML: {error}. Correct that line.") from None
-    sections = tomllib.loads(preset_text("direct"))
-    sections["extraction"] = _extraction_fields(extractor.Contract()) | sections["extraction"]
     _refuse_unknown_keys(given, sections, origin)
     merged: dict[str, Any] = {name: keys | given.get(name, {}) for name, keys in sections.items()}
     try:
@@ -132,7 +154,7 @@ def parse_contract(text: str, origin: str = "contract") -> BundleContract:
         raise BadInputError(f"{origin}: " + "; ".join(map(_explain, error.errors())) + ".") from None
 
 
-def _refuse_unknown_keys(given: dict[str, Any], known: dict[str, dict[str, Any]], origin: str) -> None:
+def _refuse_unknown_keys(given: dict[str, Any], known: Sections, origin: str) -> None:
     homes = [(key, section) for section, keys in known.items() for key in keys]
 
     def remedy(key: str, section: str | None) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import ValidationError
 
-from generator.bundle.contract import BundleContract, parse_contract
+from generator.bundle.contract import BundleContract, parse_stored_contract
 from generator.bundle.golden_results import Golden
 from generator.bundle.manifest import (
     CONTRACT,
@@ -132,7 +132,7 @@ def _parse_logits(data: bytes, path: Path, manifest: Manifest, golden: Golden) -
 
 def _parse_contract(data: bytes, path: Path, manifest: Manifest) -> BundleContract:
     try:
-        contract = parse_contract(data.decode(errors="replace"), origin=str(path))
+        contract = parse_stored_contract(data.decode(errors="replace"), origin=str(path))
     except BadInputError as error:
         raise BundleError(
             f"{error} If a later release built this bundle, upgrade triton-rag-pipeline. Otherwise: {REMEDY}"

@@ -8,19 +8,11 @@ from typing import Any
 import regex
 import tokenizers
 
-UNKNOWN = "\ufffd"  # stands for the unknown token in generated text
-CLUSTER = regex.compile(r"\P{M}\p{M}{0,16}|\p{M}", regex.DOTALL)
+from generator.characters import CLUSTER, UNKNOWN, UNSPACED
+
 _WORD_START = "▁"
-# Scripts that put no spaces between words count one word for every two characters.
-_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
-_WORD = regex.compile(rf"{_UNSPACED}{{1,2}}|[[\p{{L}}\p{{M}}]--{_UNSPACED}]+", regex.V1)
-
-_VISIBLE = regex.compile(r"[^\s\p{Cc}\p{Cf}]")
-
-
-def is_blank(text: str) -> bool:
-    """White space, controls and marks of no width, such as the byte-order mark of an empty file."""
-    return not _VISIBLE.search(text)
+# An unspaced script counts one word for every two characters.
+_WORD = regex.compile(rf"{UNSPACED}{{1,2}}|[[\p{{L}}\p{{M}}]--{UNSPACED}]+", regex.V1)
 
 
 class Tokenizer:

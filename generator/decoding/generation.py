@@ -1,24 +1,26 @@
-"""Candidates -> the answer. A draft holds all that this takes, so it works in a process with no bundle."""
+"""What the model wrote for one row, and which candidate stands for it.
 
+A generation holds all that the answer takes, so the answer can be made in a process with no bundle. It
+travels there as JSON, in the tensor `draft`.
+"""
+
+import hashlib
 import json
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
 import extractor
-from generator.bundle.tokenizer import UNKNOWN
-from generator.reading.citations import NOT_A_PASSAGE, Excerpt, Speller
-from generator.request import Answer
+from generator.characters import UNKNOWN
+from generator.reading.excerpts import Excerpt
 
-NO_SOURCE = (-1, -1, -1)
 NO_LEAST_SCORE = -1000.0  # a `min_score` of this or less is off
 
 
 class Candidate(NamedTuple):
     text: str
     finish_reason: str
-    score: float
+    score: float  # the mean log-probability of its tokens
     token_count: int
 
     @property
@@ -27,8 +29,16 @@ class Candidate(NamedTuple):
         return self.text.replace(UNKNOWN, "").lstrip()
 
 
+class Choice(NamedTuple):
+    candidate: int
+    answer: str | None  # as the model spelt it
+    status: str
+    method: str
+    is_accepted: bool  # false where a retry with beams might do better
+
+
 @dataclass(frozen=True, slots=True)
-class Draft:
+class Generation:
     extraction: str  # extractor.Contract's fields as JSON, the request's stop words included
     min_score: float
     prompt: str
@@ -37,116 +47,50 @@ class Draft:
     input_truncated: bool
     num_input_tokens: int
     bundle_id: str
-    refusal: str | None = None
-    candidates: list[Candidate] = field(default_factory=list)  # best first
+    candidates: list[Candidate] = field(default_factory=list)  # best first; none if the model was not asked
+    choice: Choice | None = None  # set at the end
     retried: bool = False
-    logits_digest: str = ""
+    logits_digest: str = f"v1:{hashlib.sha256().hexdigest()}"  # of no logits, until there are some
+    seconds: float = 0.0  # in the service, its queue included
 
     def to_json(self) -> str:
-        fields = {name: getattr(self, name) for name in self.__slots__}
-        return json.dumps(fields | {"excerpts": [(e.passage, e.start, e.text) for e in self.excerpts]})
+        return json.dumps({name: getattr(self, name) for name in self.__slots__})
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
         fields: dict[str, Any] = json.loads(text)
         fields["excerpts"] = [Excerpt(*excerpt) for excerpt in fields["excerpts"]]
         fields["candidates"] = [Candidate(*candidate) for candidate in fields["candidates"]]
+        fields["choice"] = fields["choice"] and Choice(*fields["choice"])
         return cls(**fields)
 
     @property
     def contract(self) -> extractor.Contract:
         return _contract(self.extraction)
 
+    @property
+    def chosen(self) -> Candidate:
+        if self.choice and self.candidates:
+            return self.candidates[self.choice.candidate]
+        return Candidate("", "stop", 0.0, 0)
 
-@dataclass(frozen=True, slots=True)
-class Decision:
-    answer: Answer
-    candidate: int  # the index of the one chosen
-    is_accepted: bool  # false where a retry with beams might do better
 
-
-def decide(draft: Draft) -> Decision:
-    if draft.refusal:
-        return Decision(_answer(draft, Candidate("", "stop", 0.0, 0), "no_answer", draft.refusal), 0, True)
-    eligible = [
-        index
-        for index, candidate in enumerate(draft.candidates)
-        if draft.min_score <= NO_LEAST_SCORE or candidate.score >= draft.min_score
-    ]
+def choose(generation: Generation) -> Choice:
+    candidates, least = generation.candidates, generation.min_score
+    eligible = [at for at, one in enumerate(candidates) if least <= NO_LEAST_SCORE or one.score >= least]
     indices = eligible or [0]
     found = extractor.extract(
-        [draft.candidates[index].text for index in indices],
-        draft.contract,
-        prompt=draft.prompt,
-        finish_reason=[draft.candidates[index].finish_reason for index in indices],
+        [candidates[index].text for index in indices],
+        generation.contract,
+        prompt=generation.prompt,
+        finish_reason=[candidates[index].finish_reason for index in indices],
     )
     index = indices[found.candidate]
-    chosen = draft.candidates[index]
     if found.answer is None:
-        return Decision(
-            _answer(draft, chosen, found.status, found.method), index, found.method == "abstention"
-        )
+        return Choice(index, None, found.status, found.method, found.method == "abstention")
     if not eligible:
-        return Decision(_answer(draft, chosen, "no_answer", "low_score"), index, False)
-    answer = _spelt(_answer(draft, chosen, found.status, found.method), found.answer, draft)
-    return Decision(answer, index, not found.is_guess)
-
-
-def settled_text(draft: Draft, generated: str) -> str:
-    """What a stream may hand out once a greedy or sampled first try has written `generated`.
-
-    It only grows as `generated` does, and the final answer starts with it.
-    """
-    if not generated or draft.min_score > NO_LEAST_SCORE:
-        return ""
-    extracted = extractor.StreamExtractor(draft.contract, prompt=draft.prompt).feed(generated)
-    text = Speller(draft.excerpts, draft.readings).settled(extracted)
-    # Respelling can complete a stop that the model was not able to write.
-    held = (n for stop in draft.contract.stop for n in range(1, len(stop)) if text.endswith(stop[:n]))
-    return text[: len(text) - max(held, default=0)].rstrip()
-
-
-def before_stop(text: str, stops: Iterable[str]) -> str:
-    return text[: min((at for stop in stops if (at := text.find(stop)) >= 0), default=len(text))]
-
-
-def _spelt(answer: Answer, text: str, draft: Draft) -> Answer:
-    quotation = Speller(draft.excerpts, draft.readings).quote(text)
-    if quotation is None:
-        if UNKNOWN not in text:
-            return replace(answer, text_output=text)
-        method = _method(draft, "unspellable")
-        if not any(character.isalnum() for character in text):
-            return replace(answer, status="no_answer", method=method)
-        status = "fallback" if answer.status == "ok" else answer.status
-        return replace(answer, text_output=text, status=status, method=method)
-    if not (text := before_stop(quotation.text, draft.contract.stop).rstrip()):
-        return replace(answer, status="no_answer", method=_method(draft, "empty_answer"))
-    source = (quotation.passage, quotation.start, quotation.start + len(text))
-    return replace(
-        answer, text_output=text, source=NO_SOURCE if quotation.passage == NOT_A_PASSAGE else source
-    )
-
-
-def _answer(draft: Draft, chosen: Candidate, status: str, method: str) -> Answer:
-    return Answer(
-        text_output="",
-        status=status,
-        method=_method(draft, method),
-        raw_output=chosen.plain_text,
-        finish_reason=chosen.finish_reason,
-        score=chosen.score,
-        source=NO_SOURCE,
-        input_truncated=draft.input_truncated,
-        num_input_tokens=draft.num_input_tokens,
-        num_output_tokens=chosen.token_count,
-        logits_digest=draft.logits_digest,
-        bundle_id=draft.bundle_id,
-    )
-
-
-def _method(draft: Draft, method: str) -> str:
-    return f"beam_fallback:{method}" if draft.retried else method
+        return Choice(index, None, "no_answer", "low_score", False)
+    return Choice(index, found.answer, found.status, found.method, not found.is_guess)
 
 
 @lru_cache(maxsize=64)

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 import extractor
+from extractor.stops import Stops
 from generator.bundle.contract import BundleContract
 from generator.bundle.tokenizer import Tokenizer
-from generator.decoding.generation import Candidate, Decision, Draft, before_stop, decide
-from generator.decoding.options import Options
+from generator.decoding.generation import Candidate, Generation, choose
+from generator.decoding.options import RowOptions
 from generator.decoding.search import BeamSearch, Hypothesis, Search, SingleSearch
 from generator.engines.interface import Decoded, Logits, ModelShape, Step, TokenIds
 from generator.errors import NonFiniteLogitsError
@@ -22,18 +23,17 @@ class Job:
     def __init__(
         self,
         input_ids: TokenIds,
-        draft: Draft,
-        options: Options,
+        generation: Generation,
+        options: RowOptions,
         contract: BundleContract,
         tokenizer: Tokenizer,
         shape: ModelShape,
     ) -> None:
         self.input_ids = input_ids
-        self.draft = draft
+        self.generation = generation
         self.options = options
         self.encoded: Any = None  # set by the scheduler
-        self.decision: Decision | None = None  # set when the job is done
-        self.hypotheses: list[Hypothesis] = []  # those behind the draft's candidates
+        self.hypotheses: list[Hypothesis] = []  # those behind the generation's candidates
         # Light jobs have places of their own in the batch, so that long ones cannot starve them.
         usual = contract.generation
         self.is_light = options.max_tokens * options.beam_width <= usual.max_tokens * usual.beam_width
@@ -41,16 +41,16 @@ class Job:
         self._tokenizer = tokenizer
         self._start_token_id = shape.start_token_id
         self._ending_ids = options.stop_token_ids | {shape.end_token_id}
+        self._stops = Stops(options.stop_words)
+        self._longest_stop = max(map(len, options.stop_words), default=0)
+        self._blank_stops = [stop for stop in options.stop_words if stop.isspace()]
         self._digest = hashlib.sha256()
         self._cache: Any = None
         self._start(options.beam_width)
-        if draft.refusal:
-            self._conclude()
 
     @property
-    def decided(self) -> Decision:
-        assert self.decision, "the job is still running"
-        return self.decision
+    def is_done(self) -> bool:
+        return self.generation.choice is not None
 
     @property
     def streamable_text(self) -> str:
@@ -91,8 +91,8 @@ class Job:
     def _conclude(self) -> None:
         # After a retry the first try comes last: where it was a guess, it may still be the only one.
         self.hypotheses = self._search.finished + self.hypotheses
-        self.draft = replace(
-            self.draft,
+        self.generation = replace(
+            self.generation,
             candidates=[
                 Candidate(
                     h.text, h.finish_reason, float(np.float32(max(h.score, _LOWEST_SCORE))), len(h.token_ids)
@@ -101,12 +101,12 @@ class Job:
             ],
             logits_digest=f"v1:{self._digest.hexdigest()}",
         )
-        decision = decide(self.draft)
-        if decision.is_accepted or self.draft.retried or self._retry_width <= self.options.beam_width:
-            self.decision = decision
+        choice = choose(self.generation)
+        if choice.is_accepted or self.generation.retried or self._retry_width <= self.options.beam_width:
+            self.generation = replace(self.generation, choice=choice)
             self.release()
         else:
-            self.draft = replace(self.draft, retried=True)
+            self.generation = replace(self.generation, retried=True)
             self._start(self._retry_width)
 
     def _extend(self, before: Hypothesis, token: int, log_probability: float, logits: Logits) -> Hypothesis:
@@ -123,14 +123,13 @@ class Job:
 
     def _stopped(self, text: str, known_length: int) -> str | None:
         """`text` up to the stop that its new part completes, if there is one."""
-        met = [
-            stop for stop in self.options.stop_words if stop in text[max(known_length - len(stop) + 1, 0) :]
-        ]
-        if not met:
+        start = max(known_length - self._longest_stop + 1, 0)
+        length, is_stopped = self._stops.clear_length(text[start:], more_to_come=False)
+        if is_stopped:
+            return text[: start + length]
+        if not any(stop in text[max(known_length - len(stop) + 1, 0) :] for stop in self._blank_stops):
             return None
-        if visible := [stop for stop in met if not stop.isspace()]:
-            return before_stop(text, visible)
         # White space is a stop only once the answer has begun, which the extractor alone can tell.
-        stream = extractor.StreamExtractor(self.draft.contract, prompt=self.draft.prompt)
+        stream = extractor.StreamExtractor(self.generation.contract, prompt=self.generation.prompt)
         stream.feed(text)
         return text if stream.stopped else None

@@ -3,18 +3,21 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import TypeVar, cast
+
+import numpy as np
 
 from generator.bundle.contract import BundleContract, Limits
-from generator.bundle.tokenizer import is_blank
+from generator.characters import is_blank
 from generator.errors import BadInputError
+from generator.limits import check_limit
 from generator.request import Request
 
 _T = TypeVar("_T")
 
 
 @dataclass(frozen=True, slots=True)
-class Options:
+class RowOptions:
     max_tokens: int
     beam_width: int
     temperature: float
@@ -26,7 +29,7 @@ class Options:
     return_logits: bool
 
 
-def resolve_options(request: Request, contract: BundleContract, vocab_size: int) -> Options:
+def resolve_options(request: Request, contract: BundleContract, vocab_size: int) -> RowOptions:
     limits, defaults = contract.limits, contract.generation
     if is_blank(request.question):
         raise BadInputError("text_input is empty; send a question.")
@@ -54,7 +57,7 @@ def resolve_options(request: Request, contract: BundleContract, vocab_size: int)
             f"temperature {temperature:g} asks for sampling and beam_width {beam_width} for beam search; "
             "send temperature 0 or beam_width 1."
         )
-    return Options(
+    return RowOptions(
         max_tokens=min(max_tokens, limits.max_output_tokens),
         beam_width=beam_width,
         temperature=temperature,
@@ -67,13 +70,7 @@ def resolve_options(request: Request, contract: BundleContract, vocab_size: int)
     )
 
 
-def check_limit(what: str, value: int, limits: Limits, name: str, remedy: str) -> None:
-    """`what` has one `{}`, for the value."""
-    if value > (most := getattr(limits, name)):
-        raise BadInputError(f"{what.format(f'{value:,}')}, and limits.{name} is {most:,}; {remedy}.")
-
-
-def check_logit_steps(options: Sequence[Options], limits: Limits) -> None:
+def check_logit_steps(options: Sequence[RowOptions], limits: Limits) -> None:
     # The reply pads every row to the longest.
     steps = len(options) * max((row.max_tokens for row in options if row.return_logits), default=0)
     what = "return_logits asks for {} steps (rows x max_tokens)"
@@ -81,10 +78,6 @@ def check_logit_steps(options: Sequence[Options], limits: Limits) -> None:
 
 
 def _check_stops(request: Request, limits: Limits, vocab_size: int) -> None:
-    check_limit("stop_words has {} entries", len(request.stop_words), limits, "max_stops", "send fewer")
-    check_limit(
-        "stop_token_ids has {} entries", len(request.stop_token_ids), limits, "max_stops", "send fewer"
-    )
     longest = max((len(stop.encode()) for stop in request.stop_words), default=0)
     check_limit("stop_words has an entry of {} bytes", longest, limits, "max_stop_bytes", "shorten it")
     for token_id in request.stop_token_ids:
@@ -95,4 +88,7 @@ def _check_stops(request: Request, limits: Limits, vocab_size: int) -> None:
 
 
 def _given(value: _T | None, default: _T) -> _T:
+    """A request's real numbers are FP32 on every way in, so that each way samples the same tokens."""
+    if isinstance(value, float):
+        return cast(_T, float(np.float32(value)))
     return default if value is None else value

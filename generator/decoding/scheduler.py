@@ -40,7 +40,7 @@ class Submission:
     is_over: bool = False
 
     def __post_init__(self) -> None:
-        self.waiting = deque(job for job in self.jobs if job.decision is None)
+        self.waiting = deque(job for job in self.jobs if not job.is_done)
         self.unfinished = len(self.waiting)
 
 
@@ -165,7 +165,7 @@ class Scheduler:
         except Exception as error:
             for submission, _ in rows:
                 self._end(submission, error)
-        self._running = [(s, job) for s, job in self._running if not s.is_over and job.decision is None]
+        self._running = [(s, job) for s, job in self._running if not s.is_over and not job.is_done]
 
     def _encode(self, rows: list[tuple[Submission, Job]]) -> None:
         results = self._engine.encode([job.input_ids for _, job in rows])
@@ -184,7 +184,7 @@ class Scheduler:
                 if isinstance(result, EngineError):
                     raise result
                 job.advance(result)
-                if job.decision is None:
+                if not job.is_done:
                     if submission.on_step:
                         submission.on_step()
                     continue

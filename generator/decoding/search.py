@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from generator.decoding.options import Options
+from generator.decoding.options import RowOptions
 from generator.engines.interface import Logits, TokenIds
 from generator.portable_math import exp, log
 
@@ -42,7 +42,7 @@ class Search(Protocol):
 class SingleSearch:
     """Greedy at temperature 0, and sampling above it."""
 
-    def __init__(self, options: Options, extend: Extend) -> None:
+    def __init__(self, options: RowOptions, extend: Extend) -> None:
         self.running = [Hypothesis()]
         self.parents = np.zeros(1, dtype=np.int32)
         self.finished: list[Hypothesis] = []
@@ -64,7 +64,7 @@ class BeamSearch:
     """Transformers' default rules: finished beams rank by their mean log-probability, and the search ends
     when `width` have finished and the best running beam's mean is no better than the worst of them."""
 
-    def __init__(self, width: int, options: Options, extend: Extend) -> None:
+    def __init__(self, width: int, options: RowOptions, extend: Extend) -> None:
         self.running = [Hypothesis()]
         self.parents = np.zeros(1, dtype=np.int32)
         self.finished: list[Hypothesis] = []
@@ -120,7 +120,7 @@ def _ordered(row: Logits, tokens: NDArray[np.intp]) -> NDArray[np.intp]:
     return tokens[np.argsort(-row[tokens], kind="stable")]
 
 
-def _sample(row: Logits, options: Options, draw: float) -> int:
+def _sample(row: Logits, options: RowOptions, draw: float) -> int:
     """Temperature, then top-k, then top-p, in Transformers' order. `draw` is uniform in [0, 1)."""
     tokens = _top(row, options.top_k) if options.top_k else np.arange(len(row))
     with np.errstate(over="ignore"):  # as above, a weight of 0

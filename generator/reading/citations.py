@@ -7,33 +7,23 @@ read, without white space.
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import regex
 
-from generator.bundle.tokenizer import CLUSTER, UNKNOWN
+from generator.characters import CLUSTER, UNKNOWN
+from generator.reading.excerpts import NOT_A_PASSAGE, Excerpt
 
-NOT_A_PASSAGE = -1
 _SHORTEST_CASELESS_KEY = 4  # below this, case is meaning: "US" is no quotation of "us"
 
 
-@dataclass(frozen=True, slots=True)
-class Excerpt:
-    """`text` is `context[passage][start:start + len(text)]`, or a part of the question."""
-
-    passage: int
-    start: int
-    text: str
-
-
-class Speller:
+class Citer:
     def __init__(self, excerpts: Sequence[Excerpt], readings: Mapping[str, str]) -> None:
         """`excerpts` come in order of preference. `readings` is from `Tokenizer.readings`."""
         self._readings = readings
         self._sources = [_Quotable(excerpt, readings) for excerpt in excerpts]
 
-    def quote(self, answer: str) -> Excerpt | None:
+    def cite(self, answer: str) -> Excerpt | None:
         """The place that `answer` quotes. An exact match comes before one that needs respelling."""
         for source in self._sources:
             if source.excerpt.passage != NOT_A_PASSAGE and (found := source.exact(answer)):
@@ -56,13 +46,44 @@ class Speller:
         ours, theirs = (regex.sub(f"{UNKNOWN}+", UNKNOWN, "".join(text.split())) for text in (answer, read))
         return ours.casefold() != theirs.casefold(), ours != theirs
 
-    def settled(self, beginning: str) -> str:
-        """The part of `beginning` that no respelling changes, however the answer goes on."""
-        beginning = beginning.partition(UNKNOWN)[0]
-        if not (key := _key(beginning)):
+    def follow(self) -> "GrowingQuotation":
+        return GrowingQuotation(self._sources)
+
+
+class GrowingQuotation:
+    """Hands out the part of a growing answer that no respelling changes, however the answer goes on."""
+
+    def __init__(self, sources: Sequence["_Quotable"]) -> None:
+        self._sources = sources
+        self._places: list[tuple[_Quotable, int, int]] | None = None  # with where its key and its text start
+        self._key_length = self._released = 0
+        self._held = ""
+        self._is_open = True  # until an unknown token, which any stretch of a passage may replace
+
+    def feed(self, piece: str) -> str:
+        if self._is_open:
+            piece, unknown, _ = piece.partition(UNKNOWN)
+            self._is_open = not unknown
+            self._held += piece
+            if key := _key(piece):
+                self._narrow(key)
+        if self._places is None:
             return ""
-        spellings = (text for source in self._sources for text in source.beginnings(key))
-        return os.path.commonprefix([beginning, *spellings])  # noqa: RUF071
+        spellings = (
+            source.excerpt.text[start + self._released : source.end_of(at + self._key_length)]
+            for source, at, start in self._places
+        )
+        settled = os.path.commonprefix([self._held, *spellings])  # noqa: RUF071
+        self._held, self._released = self._held[len(settled) :], self._released + len(settled)
+        return settled
+
+    def _narrow(self, key: str) -> None:
+        if self._places is None:
+            self._places = [(source, *place) for source in self._sources for place in source.beginnings(key)]
+        else:
+            done = self._key_length
+            self._places = [place for place in self._places if place[0].key.startswith(key, place[1] + done)]
+        self._key_length += len(key)
 
 
 def _key(text: str) -> str:
@@ -89,7 +110,8 @@ class _Quotable:
 
     def respellings(self, answer: str) -> Iterator[Excerpt]:
         key = _key(answer)
-        for first, last in self._matches(key):
+        for at in self._matches(key):
+            first, last = self._origins[at], self._origins[at + len(key) - 1]
             read = _legible("".join(self._read[first : last + 1]))
             if len(key) < _SHORTEST_CASELESS_KEY and not read.startswith(_legible(answer)):
                 continue
@@ -98,12 +120,15 @@ class _Quotable:
             if self._is_whole(self._offsets[first], self._offsets[last + 1]):
                 yield self._slice(self._offsets[first], self._offsets[last + 1])
 
-    def beginnings(self, key: str) -> Iterator[str]:
-        """How each respelling of an answer that starts with `key` would start."""
-        for first, last in self._matches(key):
-            start = self._offsets[self._widen(first, -1, over_symbols=False)]
+    def beginnings(self, key: str) -> Iterator[tuple[int, int]]:
+        """Where each respelling of an answer that starts with `key` would start, in the key and the text."""
+        for at in self._matches(key):
+            start = self._offsets[self._widen(self._origins[at], -1, over_symbols=False)]
             if not self._joins(start):
-                yield self.excerpt.text[start : self._offsets[last + 1]]
+                yield at, start
+
+    def end_of(self, key_length: int) -> int:
+        return self._offsets[self._origins[key_length - 1] + 1]
 
     def unreadable_runs(self) -> Iterator[Excerpt]:
         if self.excerpt.passage != NOT_A_PASSAGE:
@@ -127,18 +152,24 @@ class _Quotable:
         return offsets
 
     @cached_property
-    def _keyed(self) -> tuple[str, list[int]]:
-        """The excerpt's key, and for each of its characters the cluster that it came from."""
+    def _keys(self) -> list[str]:
         known = {read: _key(read) for read in set(self._read)}
-        keys = [known[read] for read in self._read]
-        return "".join(keys), [at for at, key in enumerate(keys) for _ in key]
+        return [known[read] for read in self._read]
 
-    def _matches(self, key: str) -> Iterator[tuple[int, int]]:
-        keyed, origins = self._keyed
+    @cached_property
+    def key(self) -> str:
+        return "".join(self._keys)
+
+    @cached_property
+    def _origins(self) -> list[int]:
+        """For each character of `key`, the cluster that it came from."""
+        return [at for at, key in enumerate(self._keys) for _ in key]
+
+    def _matches(self, key: str) -> Iterator[int]:
         at = -1
-        while (at := keyed.find(key, at + 1)) >= 0:
-            if at == 0 or origins[at - 1] != origins[at]:
-                yield origins[at], origins[at + len(key) - 1]
+        while (at := self.key.find(key, at + 1)) >= 0:
+            if at == 0 or self._origins[at - 1] != self._origins[at]:
+                yield at
 
     def _is_lost(self, at: int) -> bool:
         return 0 <= at < len(self._read) and UNKNOWN in self._read[at] and not _key(self._read[at])

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from generator.bundle.contract import BundleContract
-from generator.bundle.tokenizer import Tokenizer, is_blank
+from generator.bundle.tokenizer import Tokenizer
+from generator.characters import is_blank
 from generator.engines.interface import TokenIds
 from generator.errors import BadInputError
 from generator.reading import ranking
-from generator.reading.citations import NOT_A_PASSAGE, Excerpt
+from generator.reading.excerpts import NOT_A_PASSAGE, Excerpt
 
 _PLACES = re.compile(r"(\{context\}|\{question\})")
 _CHARACTERS_A_TOKEN = 16  # no prose comes near this, so longer text is known not to fit without encoding it

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, pairwise
 
 from generator.portable_math import log
-from generator.reading.citations import Excerpt
+from generator.reading.excerpts import Excerpt
 
 _WINDOW_CHARACTERS = 1200  # about 280 tokens, so that a usual paragraph stays whole
 _BREAKS = [re.compile(p) for p in (r"\n\s*\n", r"(?<=[^\W_]{2}[.!?])\s|[.!?][\"')]\s|\n|。", r"\s")]

@@ -1,42 +1,20 @@
 """Questions and options into the pipeline's input tensors, and its outputs into answers."""
 
-import dataclasses
 import numbers
 from collections.abc import Mapping, Sequence
-from typing import Any, TypedDict
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from generator.errors import BadInputError, UnavailableError
-from generator.request import Answer
+from generator.request import OPTIONS, OUTPUTS, Answer, Options
 from rag_pipeline.client.transport import Tensors
 
 Context = str | Sequence[str] | None
 
 
-class Options(TypedDict, total=False):
-    """A request's options. One that is left out, or None, takes the contract's value."""
-
-    max_tokens: int | None
-    beam_width: int | None
-    temperature: float | None
-    top_k: int | None
-    top_p: float | None
-    seed: int | None
-    stop_words: Sequence[str] | None
-    stop_token_ids: Sequence[int] | None
-
-
-_NUMBER_TYPES: dict[str, Any] = {
-    "max_tokens": np.int32,
-    "beam_width": np.int32,
-    "top_k": np.int32,
-    "temperature": np.float32,
-    "top_p": np.float32,
-    "seed": np.uint64,
-    "stop_token_ids": np.int32,
-}
+__all__ = ["Context", "Options", "read_answer", "request_tensors", "text_of"]
 
 
 def request_tensors(
@@ -47,12 +25,11 @@ def request_tensors(
     if contexts is not None:
         tensors["context"] = _text_tensor("context", [_listed(context) for context in contexts])
     for name, value in options.items():
-        if name not in Options.__annotations__:
-            raise BadInputError(
-                f"There is no option {name}; choose from {', '.join(Options.__annotations__)}."
-            )
+        if name not in OPTIONS:
+            raise BadInputError(f"There is no option {name}; choose from {', '.join(OPTIONS)}.")
         if values := _listed(value):
-            row = _text_tensor(name, [values]) if name == "stop_words" else _number_tensor(name, values)
+            is_text = OPTIONS[name].dtype == "object"
+            row = _text_tensor(name, [values]) if is_text else _number_tensor(name, values)
             tensors[name] = np.repeat(row, len(questions), axis=0)
     return tensors
 
@@ -80,14 +57,14 @@ def _text_tensor(name: str, rows: Sequence[Sequence[str]]) -> NDArray[np.object_
 
 def _number_tensor(name: str, values: Sequence[Any]) -> NDArray[Any]:
     """Checked here, because NumPy would wrap or round a number that does not fit its type."""
-    dtype = _NUMBER_TYPES[name]
+    dtype: Any = np.dtype(OPTIONS[name].dtype)
     is_whole = np.issubdtype(dtype, np.integer)
     limits: Any = np.iinfo(dtype) if is_whole else np.finfo(dtype)
     for value in values:
         is_number = isinstance(value, numbers.Integral if is_whole else numbers.Real)
         if not is_number or isinstance(value, bool) or not limits.min <= value <= limits.max:
             kind = "a whole number" if is_whole else "a finite number"
-            raise BadInputError(f"{name} is {value!r}; send {kind} that fits {np.dtype(dtype).name}.")
+            raise BadInputError(f"{name} is {value!r}; send {kind} that fits {dtype.name}.")
     return np.array([values], dtype=dtype)
 
 
@@ -97,14 +74,12 @@ def text_of(value: bytes | str) -> str:
 
 def read_answer(outputs: Tensors, row: int) -> Answer:
     fields: dict[str, Any] = {}
-    for field in dataclasses.fields(Answer):
-        if field.name not in outputs:
-            raise UnavailableError(f"The server's reply has no {field.name}; check that it is this pipeline.")
-        values = outputs[field.name][row].tolist()
-        if field.name == "source":
-            fields[field.name] = tuple(values)
-        elif field.name == "score":
-            fields[field.name] = float(np.float32(values[0]))  # JSON's digits, back to the tensor's bits
+    for name, tensor in OUTPUTS.items():
+        if name not in outputs:
+            raise UnavailableError(f"The server's reply has no {name}; check that it is this pipeline.")
+        values = outputs[name][row].astype(tensor.dtype).tolist()  # JSON's digits, back to the tensor's bits
+        if tensor.width != 1:
+            fields[name] = tuple(values)
         else:
-            fields[field.name] = text_of(values[0]) if field.type is str else values[0]
+            fields[name] = text_of(values[0]) if tensor.dtype == "object" else values[0]
     return Answer(**fields)

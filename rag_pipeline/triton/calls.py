@@ -1,14 +1,14 @@
 """Where the outcome of one call to `rag_t5` goes: back to its caller, or into a stream's mailbox."""
 
-import time
-from dataclasses import replace
 from typing import Any
 
+from generator.decoding.generation import Generation
 from generator.decoding.job import Job
 from generator.errors import BadInputError
 from generator.pipeline import Pipeline
+from generator.service import OnText
 from rag_pipeline.triton import backend
-from rag_pipeline.triton.mailboxes import Mailboxes
+from rag_pipeline.triton.mailboxes import Mailboxes, Update
 from rag_pipeline.triton.outputs import generator_tensors
 
 _WITH_LOGITS = frozenset({"input_ids", "output_ids", "input_tokens", "output_tokens", "logits"})
@@ -19,7 +19,7 @@ class Call:
     """A request that is answered late, exactly once."""
 
     def __init__(self, request: Any) -> None:
-        self.arrived = time.monotonic()
+        self.on_text: OnText | None = None
         self.request_id: str = backend.request_id(request)
         self.wanted: list[str] = request.requested_output_names()
         self._sender = request.get_response_sender()
@@ -37,9 +37,6 @@ class Call:
                 "the input return_logits, and description needs describe."
             )
 
-    def progress(self, job: Job) -> None:
-        pass
-
     def succeed(self, jobs: list[Job], pipeline: Pipeline) -> None:
         self.send(generator_tensors(jobs, pipeline, self.wanted))
 
@@ -53,23 +50,22 @@ class StreamCall(Call):
     def __init__(self, request: Any, mailboxes: Mailboxes, owner: str, stream: str) -> None:
         super().__init__(request)
         self._mailboxes, self._owner, self._stream = mailboxes, owner, stream
-        self._posted = ""
+        self.on_text = self._post_text
         mailboxes.post(owner, stream, {})
         self.send({})
 
     def check_outputs(self, returns_logits: bool) -> None:
         pass
 
-    def progress(self, job: Job) -> None:
-        if (text := job.streamable_text) and text != self._posted:
-            first = {} if self._posted else {"outline": replace(job.draft, candidates=[]).to_json()}
-            self._mailboxes.post(self._owner, self._stream, {"text": text, **first})
-            self._posted = text
+    def _post_text(self, generation: Generation, start: int, piece: str) -> None:
+        first = {} if start else {"unfinished": generation.to_json()}
+        self._mailboxes.post(self._owner, self._stream, {"pieces": [(start, piece)], **first})
 
     def succeed(self, jobs: list[Job], pipeline: Pipeline) -> None:
-        self._mailboxes.post(self._owner, self._stream, {"draft": jobs[0].draft.to_json()}, is_last=True)
+        update: Update = {"finished": jobs[0].generation.to_json()}
+        self._mailboxes.post(self._owner, self._stream, update, is_last=True)
 
     def fail(self, error: Exception) -> None:
         shown = backend.presentable(error, self.request_id)
-        update: dict[str, object] = {"error": str(shown), "kind": type(shown).__name__}
+        update: Update = {"error": str(shown), "kind": type(shown).__name__}
         self._mailboxes.post(self._owner, self._stream, update, is_last=True)

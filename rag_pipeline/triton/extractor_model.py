@@ -1,16 +1,18 @@
 """`answer_extractor` and `answer_extractor_stream`. Neither needs a bundle, and neither keeps any state."""
 
-import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from generator.decoding.generation import NO_SOURCE, Draft, decide, settled_text
-from generator.errors import BadInputError, PipelineError
+from generator.decoding.answer import NO_SOURCE, answer_of
+from generator.decoding.generation import Generation
+from generator.decoding.stream import last_piece
+from generator.errors import BadInputError
 from generator.request import Answer
 from rag_pipeline.triton import backend
+from rag_pipeline.triton.logs import log_answer
 from rag_pipeline.triton.metrics import ExtractionMetrics
 from rag_pipeline.triton.outputs import answer_tensors, text_column
 from rag_pipeline.triton.standalone_extraction import StandaloneExtraction
@@ -38,7 +40,7 @@ class ExtractorModel:
             inputs = backend.inputs_of(request)
             results: Sequence[Any]
             if "draft" in inputs:
-                results = [decide(_read_draft(draft)).answer for draft in inputs["draft"][:, 0]]
+                results = [_answer(text, request_id) for text in inputs["draft"][:, 0]]
                 tensors = answer_tensors(results, wanted)
             else:
                 results = self._standalone.extract_rows(inputs)
@@ -72,26 +74,20 @@ class StreamExtractorModel:
     def finalize(self) -> None:
         self._metrics.close()
 
-    def _piece(self, inputs: backend.Tensors, request_id: str) -> Answer | None:
-        draft = _read_draft(inputs["draft"][0, 0])
-        before, now = json.loads(inputs["progress"][0, 0])
-        whole = (
-            decide(draft).answer
-            if now is None
-            else replace(_UNFINISHED, text_output=settled_text(draft, now))
-        )
-        sent = settled_text(draft, before)
-        if not whole.text_output.startswith(sent):
-            raise PipelineError("The answer does not continue the text already streamed; ask rag_pipeline.")
-        if now is None:
-            self._metrics.extracted(whole.status, whole.method, request_id)
-        elif whole.text_output == sent:
-            return None
-        return replace(whole, text_output=whole.text_output[len(sent) :])
+    def _piece(self, inputs: backend.Tensors, request_id: str) -> Answer:
+        finished, text = inputs["draft"][0, 0], inputs["progress"][0, 0].decode()
+        if not finished:
+            return replace(_UNFINISHED, text_output=text)
+        whole = _answer(finished, request_id)
+        self._metrics.extracted(whole.status, whole.method, request_id)
+        return replace(whole, text_output=last_piece(whole.text_output, text))
 
 
-def _read_draft(text: bytes) -> Draft:
+def _answer(text: bytes, request_id: str) -> Answer:
     try:
-        return Draft.from_json(text)
+        generation = Generation.from_json(text)
     except (ValueError, TypeError, KeyError):
         raise BadInputError("draft is internal, and this one is not rag_t5's; send text_input.") from None
+    answer = answer_of(generation)
+    log_answer(answer, generation.seconds, request_id)
+    return answer

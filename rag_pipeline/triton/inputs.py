@@ -1,38 +1,18 @@
 """Input tensors and request parameters -> requests, or a refusal that names the input."""
 
-import contextlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from numpy.typing import NDArray
 
-from generator.bundle.contract import Limits
-from generator.decoding.options import check_limit
 from generator.errors import BadInputError
-from generator.request import Request
+from generator.limits import RowSize
+from generator.request import INPUTS, OPTIONS, PADDING, Request
 from generator.suggestions import closest
 
-_SCALARS = ("max_tokens", "beam_width", "temperature", "top_k", "top_p", "seed", "return_logits")
-_OURS = (*_SCALARS, "text_input", "context", "stop_words", "stop_token_ids")
-# Other servers' names for our inputs.
-_SYNONYMS = {
-    name: ours
-    for ours, names in {
-        "max_tokens": "max_new_tokens max_length max_output_tokens max_completion_tokens max_output_len "
-        "request_output_len num_predict n_predict",
-        "beam_width": "use_beam_search num_beams beam_size best_of",
-        "temperature": "do_sample sampling_temperature",
-        "top_k": "runtime_top_k sampling_topk",
-        "top_p": "runtime_top_p sampling_topp",
-        "seed": "random_seed",
-        "stop_words": "stop stop_sequences stop_sequence stop_strings stop_words_list",
-        "stop_token_ids": "end_id eos_token_id",
-        "context": "contexts passage passages documents",
-        "text_input": "prompt question query inputs",
-    }.items()
-    for name in names.split()
-}
+_OURS = {name: ours for ours, tensor in INPUTS.items() for name in (ours, *tensor.synonyms.split())}
+_OURS["return_logits"] = "return_logits"
 _UNSUPPORTED = frozenset(
     """repetition_penalty presence_penalty frequency_penalty repeat_penalty length_penalty len_penalty
     no_repeat_ngram_size min_length min_tokens min_new_tokens min_p typical_p n num_return_sequences
@@ -53,61 +33,52 @@ def refuse_misplaced_options(parameters_json: str) -> None:
         if name in _UNSUPPORTED:
             raise BadInputError(
                 f"The parameter {given} is not supported; leave it out. The options are the inputs "
-                "max_tokens, beam_width, temperature, top_k, top_p, seed, stop_words and stop_token_ids."
+                f"{', '.join(OPTIONS)}."
             )
-        if close := closest(name, [*_OURS, *_SYNONYMS], 0.88):
-            ours = _SYNONYMS.get(close, close)
+        if close := closest(name, _OURS, 0.88):
+            ours = _OURS[close]
             raise BadInputError(
                 f"{given} came as a request parameter, which would have no effect; send the input tensor "
                 f'{ours} instead (in /generate, the JSON field "{ours}").'
             )
 
 
-def check_sizes(inputs: Mapping[str, NDArray[Any]], limits: Limits) -> int:
-    """Hold a request to the limits before any of it is decoded. Returns its bytes of text."""
-    if "text_input" not in inputs or not len(inputs["text_input"]):
-        raise BadInputError("text_input is missing; send a question.")
-    rows = len(inputs["text_input"])
-    check_limit("text_input has {} rows", rows, limits, "max_rows", "split the request")
-    for name, limit in (
-        ("context", "max_passages"),
-        ("stop_words", "max_stops"),
-        ("stop_token_ids", "max_stops"),
-    ):
-        if name in inputs:
-            check_limit(name + " has {} entries a row", inputs[name].shape[1], limits, limit, "send fewer")
-    total = 0
-    for row in range(rows):
-        size = sum(sum(map(len, inputs[name][row])) for name in ("text_input", "context") if name in inputs)
-        with naming_row(row, rows):
-            check_limit(
-                "text_input and context hold {} bytes", size, limits, "max_text_bytes", "send less text"
-            )
-        total += size + (sum(map(len, inputs["stop_words"][row])) if "stop_words" in inputs else 0)
-    check_limit("The rows hold {} bytes of text", total, limits, "max_request_bytes", "split the request")
-    return total
+class TensorRows:
+    """A call's input tensors as its requests. A row is decoded when it is asked for."""
 
+    def __init__(self, inputs: Mapping[str, NDArray[Any]]) -> None:
+        # Numeric tensors are views of shared memory, which Triton reuses once `execute` returns.
+        self._inputs = {
+            name: array if array.dtype == object else array.copy() for name, array in inputs.items()
+        }
 
-def read_request(inputs: Mapping[str, NDArray[Any]], row: int) -> Request:
-    def texts(name: str) -> tuple[str, ...]:
-        return tuple(_decoded(value, name, at) for at, value in enumerate(inputs[name][row]))
+    def __len__(self) -> int:
+        return len(self._inputs.get("text_input", ()))
 
-    stop_token_ids = inputs["stop_token_ids"][row].tolist() if "stop_token_ids" in inputs else []
-    return Request(
-        question=texts("text_input")[0],
-        context=texts("context") if "context" in inputs else None,
-        stop_words=tuple(filter(None, texts("stop_words"))) if "stop_words" in inputs else (),
-        stop_token_ids=tuple(token_id for token_id in stop_token_ids if token_id != -1),
-        **{name: inputs[name][row, 0].item() for name in _SCALARS if name in inputs},
-    )
+    def __getitem__(self, row: int) -> Request:
+        fields: dict[str, Any] = {}
+        for name in self._inputs.keys() & {*INPUTS, "return_logits"}:
+            values = self._inputs[name][row].tolist()
+            if self._inputs[name].dtype == object:
+                values = [_decoded(value, name, at) for at, value in enumerate(values)]
+            if name == "context":
+                fields[name] = tuple(values)
+            elif name in OPTIONS and OPTIONS[name].width != 1:
+                fields[name] = tuple(value for value in values if value not in ("", PADDING))
+            else:
+                fields[name] = values[0]
+        return Request(fields.pop("text_input"), **fields)
 
+    def sizes(self) -> list[RowSize]:
+        def size(row: int, *names: str) -> int:
+            return sum(sum(map(len, self._inputs[name][row])) for name in names if name in self._inputs)
 
-@contextlib.contextmanager
-def naming_row(row: int, rows: int) -> Iterator[None]:
-    try:
-        yield
-    except BadInputError as error:
-        raise (BadInputError(f"Row {row}: {error}") if rows > 1 else error) from None
+        lists = ("context", "stop_words", "stop_token_ids")
+        widths = [self._inputs[name].shape[1] if name in self._inputs else 0 for name in lists]
+        return [
+            RowSize(size(row, "text_input", "context"), size(row, "stop_words"), *widths)
+            for row in range(len(self))
+        ]
 
 
 def _decoded(value: bytes, name: str, at: int) -> str:

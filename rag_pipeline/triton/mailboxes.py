@@ -9,11 +9,14 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 POLL_SECONDS = 1.0  # a poll with no news is answered after this
 _FORGOTTEN_SECONDS = 60.0  # an owner that is silent for this long has died
 
-Update = dict[str, object]  # {"text": the first try so far}, {"draft": JSON} at the end, or {"error", "kind"}
+# "unfinished": the generation, at first; "pieces": (offset, text) of the first try; at the end "finished":
+# the generation, or "error" and "kind"
+Update = dict[str, Any]
 
 
 @dataclass(slots=True)
@@ -37,7 +40,9 @@ class Mailboxes:
             box = self._boxes.setdefault(owner, _Mailbox())
             (box.open.discard if is_last else box.open.add)(stream)
             if update:
-                box.news.setdefault(stream, {}).update(update)
+                news = box.news.setdefault(stream, {"pieces": []})
+                news["pieces"] += update.get("pieces", ())
+                news |= update | {"pieces": news["pieces"]}
                 self._changed.notify()
 
     def poll(self, owner: str, send: Callable[[str], None]) -> None:

@@ -9,8 +9,8 @@ import threading
 from collections.abc import Sequence
 from typing import Any
 
+from generator.decoding.generation import Generation
 from generator.errors import BadInputError, NonFiniteLogitsError, UnavailableError
-from generator.request import Answer
 from generator.version import PRODUCT_VERSION
 from rag_pipeline.triton.counting import is_failure, is_gate_traffic
 
@@ -89,16 +89,16 @@ class GeneratorMetrics(_Metrics):
         self._update("rag_bundle_info", -1, **self._info)
         super().close()
 
-    def answered(self, answer: Answer, seconds: float, retried: bool, request_id: str) -> None:
+    def generated(self, generation: Generation, request_id: str) -> None:
         if is_gate_traffic(request_id):
             self._update("rag_gate_rows_total")
             return
-        self._update("rag_request_duration_seconds", seconds)
-        self._update("rag_input_tokens_total", answer.num_input_tokens)
-        self._update("rag_output_tokens_total", answer.num_output_tokens)
-        if retried:
+        self._update("rag_request_duration_seconds", generation.seconds)
+        self._update("rag_input_tokens_total", generation.num_input_tokens)
+        self._update("rag_output_tokens_total", generation.chosen.token_count)
+        if generation.retried:
             self._update("rag_beam_fallbacks_total")
-        if answer.input_truncated:
+        if generation.input_truncated:
             self._update("rag_truncated_inputs_total")
 
     def failed(self, error: Exception, request_id: str) -> None:

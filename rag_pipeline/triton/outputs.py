@@ -6,19 +6,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from generator.request import Answer
+from generator.request import OUTPUTS, PADDING, Answer
 
 if TYPE_CHECKING:
     from generator.decoding.job import Job
     from generator.pipeline import Pipeline
-
-_NUMBER_TYPES = {
-    "score": np.float32,
-    "source": np.int32,
-    "input_truncated": np.bool_,
-    "num_input_tokens": np.int32,
-    "num_output_tokens": np.int32,
-}
 
 
 def text_column(texts: Iterable[str]) -> NDArray[np.object_]:
@@ -28,13 +20,12 @@ def text_column(texts: Iterable[str]) -> NDArray[np.object_]:
 
 def answer_tensors(answers: Sequence[Answer], wanted: Collection[str]) -> dict[str, NDArray[Any]]:
     tensors: dict[str, NDArray[Any]] = {}
-    for name in Answer.__slots__:
-        if name in wanted:
-            values = [getattr(answer, name) for answer in answers]
-            if name in _NUMBER_TYPES:
-                tensors[name] = np.array(values, dtype=_NUMBER_TYPES[name]).reshape(len(answers), -1)
-            else:
-                tensors[name] = text_column(values)
+    for name in OUTPUTS.keys() & wanted:
+        values, (dtype, width, _) = [getattr(answer, name) for answer in answers], OUTPUTS[name]
+        if dtype == "object":
+            tensors[name] = text_column(values)
+        else:
+            tensors[name] = _padded(values if width != 1 else [[value] for value in values], PADDING, dtype)
     return tensors
 
 
@@ -43,12 +34,14 @@ def generator_tensors(
 ) -> dict[str, NDArray[Any]]:
     tensors: dict[str, NDArray[Any]] = {}
     if "draft" in wanted:
-        tensors["draft"] = text_column(job.draft.to_json() for job in jobs)
+        tensors["draft"] = text_column(job.generation.to_json() for job in jobs)
     if "text_output" in wanted:
-        candidates = [[candidate.plain_text.encode() for candidate in job.draft.candidates] for job in jobs]
+        candidates = [
+            [candidate.plain_text.encode() for candidate in job.generation.candidates] for job in jobs
+        ]
         tensors["text_output"] = _padded(candidates, b"", np.object_)
     if "logits_digest" in wanted:
-        tensors["logits_digest"] = text_column(job.draft.logits_digest for job in jobs)
+        tensors["logits_digest"] = text_column(job.generation.logits_digest for job in jobs)
     if any(job.options.return_logits for job in jobs):
         tensors |= _traces(jobs, pipeline, "logits" in wanted)
     return tensors
@@ -63,7 +56,7 @@ def _traces(jobs: Sequence["Job"], pipeline: "Pipeline", with_logits: bool) -> d
         ("output", [hypothesis.token_ids if hypothesis else () for hypothesis in best]),
     ):
         names = [[pipeline.tokenizer.name(token_id).encode() for token_id in row] for row in ids]
-        tensors[f"{side}_ids"] = _padded(ids, -1, np.int32)
+        tensors[f"{side}_ids"] = _padded(ids, PADDING, np.int32)
         tensors[f"{side}_tokens"] = _padded(names, b"", np.object_)
     if with_logits:
         shape = (*tensors["output_ids"].shape, pipeline.engine.shape.vocab_size)
@@ -74,6 +67,6 @@ def _traces(jobs: Sequence["Job"], pipeline: "Pipeline", with_logits: bool) -> d
     return tensors
 
 
-def _padded(rows: Sequence[Sequence[Any]], padding: Any, dtype: type) -> NDArray[Any]:
+def _padded(rows: Sequence[Sequence[Any]], padding: Any, dtype: type | str) -> NDArray[Any]:
     width = max(1, *map(len, rows))
     return np.array([[*row, *[padding] * (width - len(row))] for row in rows], dtype=dtype)

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 import extractor
 from generator.errors import BadInputError
+from generator.limits import naming_row
 from generator.suggestions import closest
-from rag_pipeline.triton.inputs import naming_row
 from rag_pipeline.triton.named_tokenizer import open_tokenizer
 
 Tensors = Mapping[str, NDArray[Any]]

@@ -6,14 +6,17 @@ import threading
 import time
 import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import triton_python_backend_utils as pb_utils
 
+from generator.decoding.generation import Generation
+from generator.decoding.stream import AnswerStream
 from generator.errors import BadInputError, PipelineError, UnavailableError
 from rag_pipeline.triton import backend
 from rag_pipeline.triton.inputs import refuse_misplaced_options
+from rag_pipeline.triton.mailboxes import Update
 from rag_pipeline.triton.outputs import text_column
 
 _ERRORS = {error.__name__: error for error in (BadInputError, UnavailableError)}
@@ -28,8 +31,10 @@ class _Stream:
     inputs: backend.Tensors  # kept to start again from, should `rag_t5` be reloaded
     starts: int = 0
     is_started: bool = False
-    outline: str = ""  # the draft, less its candidates
-    text: str = ""  # the first try, as far as the last chunk had it
+    answer: AnswerStream | None = None
+    bundle_id: str = ""
+    fed: int = 0  # the characters of the first try that `answer` has had
+    sent: list[str] = field(default_factory=list)
 
 
 class StreamModel:
@@ -122,22 +127,27 @@ class StreamModel:
             raise UnavailableError(f"rag_t5 lost this stream {_MOST_STARTS} times; try again.")
         self._start(key, stream)
 
-    def _relay(self, key: str, stream: _Stream, update: dict[str, str]) -> None:
+    def _relay(self, key: str, stream: _Stream, update: Update) -> None:
         if "error" in update:
             raise _ERRORS.get(update["kind"], PipelineError)(update["error"])
-        outline = update.get("draft") or update.get("outline")
-        if (
-            outline
-            and stream.text
-            and json.loads(outline)["bundle_id"] != json.loads(stream.outline)["bundle_id"]
-        ):
-            raise UnavailableError("The server changed bundles during this stream; try again.")
-        stream.outline = outline or stream.outline
-        if "draft" in update:
-            self._end(key, _chunk(stream, None))
-        elif len(update["text"]) > len(stream.text):
-            stream.sender.send(_chunk(stream, update["text"]))
-            stream.text = update["text"]
+        if text := update.get("finished") or update.get("unfinished"):
+            generation = Generation.from_json(text)
+            if stream.fed and generation.bundle_id != stream.bundle_id:
+                raise UnavailableError("The server changed bundles during this stream; try again.")
+            if "finished" in update:
+                self._end(key, _chunk(text, "".join(stream.sent)))
+                return
+            if not stream.fed:
+                stream.answer, stream.bundle_id = AnswerStream(generation), generation.bundle_id
+        new = ""
+        for start, piece in update["pieces"]:
+            # A stream that started again repeats itself. After a lost reply, only its end can go on.
+            if start <= stream.fed + len(new):
+                new += piece[stream.fed + len(new) - start :]
+        stream.fed += len(new)
+        if stream.answer and (piece := stream.answer.feed(new)):
+            stream.sent.append(piece)
+            stream.sender.send(_chunk("", piece))
 
     def _end(self, key: str, response: Any) -> None:
         with self._changed:
@@ -146,10 +156,7 @@ class StreamModel:
             stream.sender.send(response, backend.FINAL)
 
 
-def _chunk(stream: _Stream, text: str | None) -> Any:
-    """All that the stateless extractor needs: the draft, and the text before and now (None at the end)."""
-    tensors = {
-        "draft": text_column([stream.outline]),
-        "progress": text_column([json.dumps([stream.text, text])]),
-    }
+def _chunk(finished: str, text: str) -> Any:
+    """A new piece of the answer or, at the end, the generation and all that was sent."""
+    tensors = {"draft": text_column([finished]), "progress": text_column([text])}
     return backend.reply(tensors, tensors)

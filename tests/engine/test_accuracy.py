@@ -6,6 +6,7 @@ import torch
 from transformers import T5ForConditionalGeneration
 
 from evaluation.scoring import token_f1
+from generator.decoding.answer import answer_of
 from generator.request import Request
 from tests.support.needs import data_rows
 from tests.support.traffic import in_process, own_questions
@@ -27,7 +28,9 @@ def answered(repository, rows, **options):
         Request(row["question"], context, **options) for row, context in zip(rows, contexts, strict=True)
     ]
     with in_process(repository) as pipeline:
-        return [(job.input_ids, job.hypotheses[-1], job.decided.answer) for job in pipeline.run(requests)]
+        return [
+            (job.input_ids, job.hypotheses[-1], answer_of(job.generation)) for job in pipeline.run(requests)
+        ]
 
 
 @torch.no_grad()

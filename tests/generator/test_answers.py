@@ -6,7 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from generator.decoding.generation import Draft, decide, settled_text
+from generator.decoding.answer import answer_of
+from generator.decoding.generation import Generation
+from generator.decoding.stream import AnswerStream
 from generator.request import Request
 from tests.support.scripted import flan_tokenizer, scripted_pipeline
 
@@ -19,7 +21,7 @@ def run(*scripts, context=("The capital is Oslo.",), contract="", **options):
 
 
 def answer(*scripts, **options):
-    return run(*scripts, **options).decided.answer
+    return answer_of(run(*scripts, **options).generation)
 
 
 @pytest.mark.parametrize(
@@ -127,15 +129,15 @@ def test_a_least_score(least, status):
     assert result.method.endswith("low_score") == (status == "no_answer")
 
 
-def test_a_draft_gives_the_same_answer_after_travelling():
+def test_a_generation_gives_the_same_answer_after_travelling():
     job = run("Győr", context=("To Győr\0 😀.",))
-    assert decide(Draft.from_json(job.draft.to_json())) == job.decided
+    assert Generation.from_json(job.generation.to_json()) == job.generation
 
 
 def test_text_flows_before_the_end_unless_a_least_score_could_withdraw_it():
-    draft = run("x", context=("He rowed across the bay.",)).draft
-    assert settled_text(draft, "rowed across the").startswith("rowed across")
-    assert settled_text(replace(draft, min_score=-1.0), "rowed across the") == ""
+    generation = run("x", context=("He rowed across the bay.",)).generation
+    assert AnswerStream(generation).feed("rowed across the").startswith("rowed across")
+    assert AnswerStream(replace(generation, min_score=-1.0)).feed("rowed across the") == ""
 
 
 WORDS = st.sampled_from(
@@ -171,12 +173,9 @@ def test_a_stream_never_takes_text_back(words, others, start, quotes, stops):
     context = ("plain words " * 8 + "".join(words), "plain words " * 8 + "".join(others))
     written = "".join((words if quotes else others + words)[start:])
     job = run(written, context=context, stop_words=stops, contract="[fallback]\nbeam_width = 1")
-    final, sent = job.decided.answer, ""
-    generated = job.draft.candidates[0].text
-    for length in range(len(generated) + 1):
-        now = settled_text(job.draft, generated[:length])
-        assert now.startswith(sent)
-        sent = now
+    final, generated = answer_of(job.generation), job.generation.candidates[0].text
+    sent = "".join(map(AnswerStream(job.generation).feed, generated))
+    assert sent.startswith(AnswerStream(job.generation).feed(generated))
     assert final.text_output.startswith(sent)
     if final.source[0] >= 0:
         assert context[final.source[0]][final.source[1] : final.source[2]] == final.text_output

@@ -4,7 +4,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from generator.bundle.contract import PRESETS, _toml_value, load_preset, parse_contract
+from generator.bundle.contract import (
+    PRESETS,
+    _frozen,
+    _toml_value,
+    load_preset,
+    parse_contract,
+    parse_stored_contract,
+    preset_text,
+)
 from generator.errors import BadInputError
 
 
@@ -51,3 +59,17 @@ def test_a_wrong_contract_is_explained(text, message):
         parse_contract(text, "mine.toml")
     assert message in str(refusal.value)
     assert "mine.toml" in str(refusal.value)
+
+
+def test_a_new_default_changes_no_stored_bundle(monkeypatch):
+    stored = load_preset("direct").to_toml().replace("max_tokens = 64\n", "")
+    before = parse_stored_contract(stored, "stored")
+    changed = preset_text("direct").replace("max_tokens = 64", "max_tokens = 9")
+    monkeypatch.setattr("generator.bundle.contract.preset_text", lambda name: changed)
+    assert parse_contract(stored).generation.max_tokens == 9
+    assert parse_stored_contract(stored, "stored") == before
+
+
+def test_every_key_has_a_frozen_value_and_today_it_is_the_default():
+    assert parse_stored_contract("", "stored") == load_preset("direct")
+    assert load_preset("direct").to_dict() == _frozen()[0]

@@ -120,7 +120,7 @@ def test_beam_search_finds_transformers_best_sequence(fp32_repository, count):
         jobs = list(pipeline.run(requests))
     same = 0
     for job in jobs:
-        ids = tokenizer(job.draft.prompt).input_ids
+        ids = tokenizer(job.generation.prompt).input_ids
         assert ids == job.input_ids.tolist()
         best = reference.generate(torch.tensor([ids]), num_beams=4, max_new_tokens=64)[0, 1:].tolist()
         same += best == list(job.hypotheses[0].token_ids)

@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from transformers import TemperatureLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
 
-from generator.decoding.options import Options
+from generator.decoding.options import RowOptions
 from generator.decoding.search import _sample, _top
 
 
 def options(temperature, top_k=0, top_p=1.0):
-    return Options(8, 1, temperature, top_k, top_p, 0, (), frozenset(), False)
+    return RowOptions(8, 1, temperature, top_k, top_p, 0, (), frozenset(), False)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ from google.protobuf import text_format
 from tritonclient.grpc import model_config_pb2
 
 from generator.errors import BadInputError
-from rag_pipeline.triton.settings import Settings, read_settings
+from generator.serving.settings import Settings, read_settings
 from tests.support.needs import ROOT
 
 

@@ -1,0 +1,54 @@
+"""A finished generation -> its answer, with the citation. Once a row, and off the decode thread."""
+
+from extractor.stops import Stops
+from generator.characters import UNKNOWN
+from generator.decoding.generation import Choice, Generation
+from generator.reading.citations import Citer
+from generator.reading.excerpts import NOT_A_PASSAGE
+from generator.request import Answer
+
+NO_SOURCE = (-1, -1, -1)
+
+
+def answer_of(generation: Generation) -> Answer:
+    if generation.choice is None:
+        raise ValueError("the generation has not finished")
+    choice, source = _cited(generation, generation.choice)
+    chosen = generation.chosen
+    return Answer(
+        text_output=choice.answer or "",
+        status=choice.status,
+        method=f"beam_fallback:{choice.method}" if generation.retried else choice.method,
+        raw_output=chosen.plain_text,
+        finish_reason=chosen.finish_reason,
+        score=chosen.score,
+        source=source,
+        input_truncated=generation.input_truncated,
+        num_input_tokens=generation.num_input_tokens,
+        num_output_tokens=chosen.token_count,
+        logits_digest=generation.logits_digest,
+        bundle_id=generation.bundle_id,
+    )
+
+
+def _cited(generation: Generation, choice: Choice) -> tuple[Choice, tuple[int, int, int]]:
+    """`choice` as the passages spell it, and where."""
+    if (text := choice.answer) is None:
+        return choice, NO_SOURCE
+    if (quotation := Citer(generation.excerpts, generation.readings).cite(text)) is None:
+        if UNKNOWN not in text:
+            return choice, NO_SOURCE
+        if not any(character.isalnum() for character in text):
+            return _withheld(choice, "unspellable"), NO_SOURCE
+        status = "fallback" if choice.status == "ok" else choice.status
+        return choice._replace(status=status, method="unspellable"), NO_SOURCE
+    # Respelling can complete a stop that the model was not able to write.
+    length, _ = Stops(tuple(generation.contract.stop)).clear_length(quotation.text, more_to_come=False)
+    if not (text := quotation.text[:length].rstrip()):
+        return _withheld(choice, "empty_answer"), NO_SOURCE
+    source = (quotation.passage, quotation.start, quotation.start + len(text))
+    return choice._replace(answer=text), NO_SOURCE if quotation.passage == NOT_A_PASSAGE else source
+
+
+def _withheld(choice: Choice, method: str) -> Choice:
+    return choice._replace(answer=None, status="no_answer", method=method)
