@@ -3,7 +3,7 @@ OUT ?= model_repository
 QUESTIONS ?= ../shared/data/squad.jsonl
 BIN := .venv/bin
 
-.PHONY: run setup setup-dev engines bundle serve lint test acceptance test-gpu bench configs lock
+.PHONY: run setup setup-dev engines bundle serve lint test acceptance test-gpu check-plans bench configs lock
 
 # $(call quoted,VARIABLE) is its value as one shell word; $(call option,--flag,VARIABLE) is empty when unset.
 quoted = '$(subst ','\'',$($(1)))'
@@ -49,6 +49,12 @@ acceptance: setup-dev
 test-gpu: setup-dev
 	$(BIN)/pytest -m gpu -s tests/gpu
 
+check-plans: setup-dev
+	$(BIN)/python -m rag_pipeline.cli.check_plans $(strip \
+		$(call option,--model,MODEL) $(call option,--revision,REVISION) $(call option,--precision,PRECISION) \
+		$(call option,--contract,CONTRACT) $(call option,--calibration,CALIBRATION) \
+		$(call option,--calibration-cache,CALIBRATION_CACHE))
+
 bench: setup-dev
 	$(BIN)/python -m benchmarks.speed --questions $(call quoted,QUESTIONS)
 
@@ -60,4 +66,5 @@ LOCK = $(BIN)/uv pip compile --quiet --no-header --no-annotate --python-version 
 lock:
 	$(LOCK) pyproject.toml --extra parquet -o requirements/runtime.txt
 	$(LOCK) requirements/serving.in -c requirements/runtime.txt -o requirements/serving.txt
-	$(LOCK) pyproject.toml --extra parquet --extra haystack --extra langchain requirements/dev.in -c requirements/runtime.txt -o requirements/dev.txt
+	$(LOCK) pyproject.toml --extra gpu -c requirements/runtime.txt -o requirements/gpu.txt
+	$(LOCK) pyproject.toml --all-extras requirements/dev.in -c requirements/runtime.txt -o requirements/dev.txt

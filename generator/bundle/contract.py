@@ -5,7 +5,7 @@ import json
 import tomllib
 from functools import cache
 from importlib import resources
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
@@ -35,6 +35,11 @@ class PromptSection(_Section):
             if template.count(place) != 1:
                 raise ValueError(f"it holds {place} {template.count(place)} times; write it exactly once")
         return template
+
+
+class ReadingSection(_Section):
+    order: Literal["ranked", "given"]
+    reranker: str
 
 
 class GenerationSection(_Section):
@@ -69,6 +74,7 @@ class Limits(_Section):
 
 class BundleContract(_Section):
     prompt: PromptSection
+    reading: ReadingSection
     generation: GenerationSection
     fallback: FallbackSection
     acceptance: AcceptanceSection
