@@ -7,20 +7,32 @@ The manifest is written last and only once, and a bundle exists when its manifes
 one id with other golden results; their files get other keys, so even pushes at the same moment cannot mix.
 """
 
+import contextlib
 import hashlib
 import re
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
 from build_engines import repository
 from build_engines.reporter import Notes, Reporter
-from build_engines.store_backend import Backend
+from build_engines.store_backend import Backend, DeniedError
 from generator.bundle.loading import check_files, open_bundle
-from generator.bundle.manifest import MANIFEST, REMEDY, Manifest, check_seal, parse_manifest
+from generator.bundle.manifest import CONTRACT, MANIFEST, REMEDY, Manifest, check_seal, parse_manifest
 from generator.errors import BadInputError, BundleError
 
 _BUNDLE_ID = re.compile(r"[0-9a-f]{64}")
 _IDS_LISTED = 5
+_READS_AT_ONCE = 8
+
+
+@dataclass(frozen=True, slots=True)
+class StoredBundle:
+    manifest: Manifest
+    contract: str  # as TOML
+    pushed: datetime
 
 
 def push(root: Path, url: str, reporter: Reporter | None = None) -> str:
@@ -29,7 +41,10 @@ def push(root: Path, url: str, reporter: Reporter | None = None) -> str:
     with repository.reading(root, reporter) as folder:
         manifest = check_files(folder)
         bundle_id, backend = manifest.bundle_id, Backend(url, create=True)
-        if stored := _stored_manifest(backend, bundle_id):
+        stored = None
+        with contextlib.suppress(DeniedError):  # it may only be absent; the conditional write below decides
+            stored = _stored_manifest(backend, bundle_id)
+        if stored:
             _sizes(backend, stored[1])  # so as not to report success over a copy that has lost a file
             reporter.note(f"{backend.url} holds this bundle already; nothing was changed.")
             return bundle_id
@@ -46,13 +61,17 @@ def push(root: Path, url: str, reporter: Reporter | None = None) -> str:
 
 
 def pull(url: str, bundle_id: str, out: Path, reporter: Reporter | None = None) -> str:
-    """Make `out` a complete repository of that bundle. Nothing is replaced until all has been checked."""
+    """Make `out` a complete repository of the bundle with that id, or whose id alone starts so.
+
+    Nothing is replaced until all has been checked. Returns the whole id.
+    """
     reporter, bundle_id = reporter or Notes(), bundle_id.strip().lower()
-    if not _BUNDLE_ID.fullmatch(bundle_id):
+    if not re.fullmatch(r"[0-9a-f]{1,64}", bundle_id):
         raise BadInputError(
-            f"{bundle_id!r} is no bundle id. Give the 64 hex digits that `build` or `push` printed."
+            f"{bundle_id!r} is no bundle id. Give the 64 hex digits that `push` printed, or the first few."
         )
     backend = Backend(url, create=False)
+    bundle_id = _whole_id(backend, bundle_id)
     if (stored := _stored_manifest(backend, bundle_id)) is None:
         raise BadInputError(f"{backend.url} has no bundle {bundle_id}. {_others(backend, bundle_id)}")
     data, manifest = stored
@@ -66,6 +85,53 @@ def pull(url: str, bundle_id: str, out: Path, reporter: Reporter | None = None) 
         written.install(folder)
     reporter.note(f"Wrote {out}. A server that is running keeps its bundle until it is restarted.")
     return bundle_id
+
+
+def bundles(url: str, reporter: Reporter | None = None) -> list[StoredBundle]:
+    """Oldest first. One that cannot be pulled is left out, with a note that says why."""
+    reporter, backend = reporter or Notes(), Backend(url, create=False)
+
+    def describe(bundle_id: str) -> StoredBundle | str:
+        try:
+            if (stored := _stored_manifest(backend, bundle_id)) is None:
+                return f"The push of {bundle_id} did not finish; push it again."
+            contract = backend.read(_key(stored[1], CONTRACT)).decode(errors="replace")
+            return StoredBundle(stored[1], contract, backend.written(f"{bundle_id}/{MANIFEST}"))
+        except FileNotFoundError:
+            return f"{bundle_id} has lost its {CONTRACT}. {_remedy(bundle_id)}"
+        except BundleError as error:
+            return str(error)
+
+    with ThreadPoolExecutor(_READS_AT_ONCE) as pool:
+        found = list(pool.map(describe, _ids(backend)))
+    for entry in found:
+        if isinstance(entry, str):
+            reporter.note(entry)
+    return sorted((entry for entry in found if not isinstance(entry, str)), key=lambda entry: entry.pushed)
+
+
+def _ids(backend: Backend) -> list[str]:
+    """Those of unfinished pushes too."""
+    return [name for name in backend.folders() if _BUNDLE_ID.fullmatch(name)]
+
+
+def _whole_id(backend: Backend, prefix: str) -> str:
+    if _BUNDLE_ID.fullmatch(prefix):
+        return prefix
+    try:
+        ids = [name for name in _ids(backend) if name.startswith(prefix)]
+    except DeniedError as error:
+        raise DeniedError(f"{error} A whole id, of 64 digits, can be pulled without listing.") from None
+    if len(ids) > 1:
+        raise BadInputError(
+            f"{len(ids)} bundles in {backend.url} start with {prefix}, such as: "
+            f"{', '.join(ids[:_IDS_LISTED])}. Give more digits."
+        )
+    if not ids:
+        raise BadInputError(
+            f"{backend.url} has no bundle that starts with {prefix}. {_others(backend, prefix)}"
+        )
+    return ids[0]
 
 
 def _key(manifest: Manifest, name: str) -> str:
@@ -125,7 +191,7 @@ def _remedy(bundle_id: str) -> str:
 
 def _others(backend: Backend, bundle_id: str) -> str:
     try:
-        ids = [name for name in backend.folders() if _BUNDLE_ID.fullmatch(name)]
+        ids = _ids(backend)
     except (BadInputError, FileNotFoundError):  # the right to read does not include the right to list
         return "Check the store's URL and the id."
     if bundle_id in ids:

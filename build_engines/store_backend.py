@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -22,7 +22,13 @@ _CREDENTIALS = (
     "AWS_CONTAINER_CREDENTIALS_FULL_URI",
     "AWS_SKIP_SIGNATURE",
 )
+_GET, _PUT, _LIST = "s3:GetObject", "s3:PutObject", "s3:ListBucket"
+_DENIALS = (exceptions.PermissionDeniedError, exceptions.UnauthenticatedError)
 _SET_KEYS = "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+
+
+class DeniedError(BadInputError):
+    """HTTP 401 or 403. Amazon answers so for an absent key too, unless the caller may list the bucket."""
 
 
 class Backend:
@@ -41,6 +47,10 @@ class Backend:
         with self._explaining():
             return self._store.head(key)["size"]
 
+    def written(self, key: str) -> datetime:
+        with self._explaining():
+            return self._store.head(key)["last_modified"]
+
     def read(self, key: str) -> bytes:
         with self._explaining():
             return bytes(self._store.get(key).bytes())
@@ -52,12 +62,12 @@ class Backend:
             yield memoryview(part)
 
     def upload(self, key: str, path: Path) -> None:
-        with self._explaining(writing=True):
+        with self._explaining(_PUT):
             self._store.put(key, path, chunk_size=_PART, max_concurrency=_PARTS_AT_ONCE)
 
     def create(self, key: str, data: bytes) -> bool:
         """False, with nothing changed, if the key is taken. The store decides, so a race has one winner."""
-        with self._explaining(writing=True):
+        with self._explaining(_PUT):
             try:
                 self._store.put(key, data, mode="create")
             except (exceptions.AlreadyExistsError, exceptions.PreconditionError):
@@ -65,29 +75,36 @@ class Backend:
         return True
 
     def folders(self) -> list[str]:
-        with self._explaining():
+        with self._explaining(_LIST):
             return sorted(self._store.list_with_delimiter()["common_prefixes"])
 
     @contextmanager
-    def _explaining(self, writing: bool = False) -> Iterator[None]:
+    def _explaining(self, right: str = _GET) -> Iterator[None]:
         try:
             yield
-        except (exceptions.PermissionDeniedError, exceptions.UnauthenticatedError):
-            raise BadInputError(
-                f"{self.url} refuses these credentials; {_SET_KEYS}, or widen their rights."
-            ) from None
         except (exceptions.BaseError, OSError) as error:
+            # A refused listing comes as a general error.
+            if isinstance(error, _DENIALS) or re.search(r"status code: 40[13]\b", str(error)):
+                raise DeniedError(self._denial(right)) from None
             if "NoSuchBucket" in str(error):
                 raise BadInputError(
                     f"The bucket of {self.url} does not exist. Create it, or check the name."
                 ) from None
-            if isinstance(error, FileNotFoundError | exceptions.NotFoundError) and not writing:
+            if isinstance(error, FileNotFoundError | exceptions.NotFoundError) and right != _PUT:
                 raise FileNotFoundError from None
             # After its first line comes a dump of the library's own structures.
             reason = re.sub(r"//[^/\s]*@", "//", str(error).partition("\n")[0])
             raise UnavailableError(
                 f"The transfer with {self.url} failed ({reason}). {self._remedy}, and run this again."
             ) from None
+
+    def _denial(self, right: str) -> str:
+        if isinstance(self._store, LocalStore):
+            return f"{self.url} refuses this user; check the folder's permissions."
+        return f"{self.url} refuses these credentials; {_SET_KEYS}, or grant them {right}." + (
+            f" Without {_LIST}, Amazon also refuses what does not exist, so check the id too."
+            * (right == _GET)
+        )
 
 
 def _open_folder(url: str, create: bool) -> LocalStore:

@@ -1,4 +1,4 @@
-"""`rag-pipeline push` and `rag-pipeline pull`."""
+"""`rag-pipeline push`, `pull` and `list`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -34,7 +34,12 @@ def push(
 
 def pull(
     store_url: StoreUrl,
-    bundle_id: Annotated[str, typer.Argument(metavar="BUNDLE_ID", help="As `build` or `push` printed it.")],
+    bundle_id: Annotated[
+        str,
+        typer.Argument(
+            metavar="BUNDLE_ID", help="The id, or enough of its start to tell it from the others."
+        ),
+    ],
     out: Annotated[
         Path,
         typer.Option(metavar="DIR", help="The model repository to write. Other models in it are left alone."),
@@ -49,3 +54,19 @@ def pull(
     from build_engines import store
 
     print(store.pull(store_url, bundle_id, out, progress))
+
+
+def list_bundles(store_url: StoreUrl) -> None:
+    """Show a store's bundles, one a line, oldest first.
+
+    Try: rag-pipeline list s3://my-bucket/bundles
+
+    Each line has the id, the time of the push, the model, the engines, the contract and the gate's result.
+    """
+    from build_engines import store
+    from build_engines.store_listing import lines
+
+    for line in lines(found := store.bundles(store_url, progress)):
+        print(progress.printable(line))
+    if not found:
+        progress.note("This store holds no bundle; check its URL, or push one.")

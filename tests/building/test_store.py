@@ -10,12 +10,12 @@ from dataclasses import dataclass
 import pytest
 from obstore.store import LocalStore
 
-from build_engines.store import pull, push
+from build_engines.store import bundles, pull, push
 from build_engines.store_backend import Backend
 from generator.bundle.loading import BUNDLE_PATH, read_manifest
 from generator.bundle.manifest import seal
 from generator.errors import BadInputError, BundleError, UnavailableError
-from tests.support import s3
+from tests.support import rollouts, s3
 from tests.support.building import contents, edit_json, flip_bit, reseal
 from tests.support.commands import run
 
@@ -180,6 +180,63 @@ def test_a_file_url_is_a_folder_and_other_schemes_are_refused(first, tmp_path):
         pull(str(tmp_path), "../latest", tmp_path / "out")
 
 
+def test_list_gives_a_line_for_each_bundle_with_its_id_first(store, first, second):
+    ids = [push(options.out, store.url) for options in (first, second)]
+    store.objects.put(f"{'0' * 64}/unfinished", b"")
+    store.objects.put(f"{'1' * 64}/manifest.json", b"{")
+    store.objects.put("notes/today.txt", b"")
+    result = rollouts.run("list", store.url)
+    lines = {line.split()[0]: line for line in result.stdout.splitlines()}
+    assert (result.returncode, sorted(lines)) == (0, sorted(ids))
+    manifest = read_manifest(first.out / BUNDLE_PATH)
+    for part in (
+        f"folder:{manifest.source.weights_sha256[:12]}",
+        "cpu/int8",
+        "direct+max_tokens,beam_width,max_input_tokens:",
+        f"gate passed: F1 {manifest.accuracy.int8_f1:.1f}",
+    ):
+        assert part in lines[ids[0]]
+    assert f"{'0' * 64} did not finish" in result.stderr and "manifest.json is damaged" in result.stderr
+
+
+def test_list_names_a_hub_model_and_a_preset(folder, repository):
+    assert "holds no bundle" in rollouts.run("list", folder.url).stderr
+    bundle_id = push(repository, folder.url)
+    words = rollouts.run("list", folder.url).stdout.split()
+    assert [words[0], *words[2:5]] == [bundle_id, "google/flan-t5-small", "cpu/int8", "direct"]
+
+
+def test_a_prefix_pulls_the_one_bundle_that_has_it(store, first, tmp_path):
+    bundle_id = push(first.out, store.url)
+    twin = bundle_id[:12] + ("0" if bundle_id[12] != "0" else "1") * 52
+    assert pull(store.url, bundle_id[:12].upper(), tmp_path / "out") == bundle_id
+    assert contents(tmp_path / "out") == contents(first.out)
+    store.objects.put(f"{twin}/manifest.json", b"{}")
+    with pytest.raises(BadInputError, match=r"2 bundles .* more digits") as refusal:
+        pull(store.url, bundle_id[:12], tmp_path / "other")
+    assert twin in str(refusal.value) and bundle_id in str(refusal.value)
+    with pytest.raises(BadInputError, match="no bundle that starts with"):
+        pull(store.url, twin[:20] + "f", tmp_path / "other")
+    assert not (tmp_path / "other").exists()
+
+
+def test_a_role_that_may_not_list_can_push_and_pull(bucket, s3_port, first, tmp_path, monkeypatch):
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", s3.UNLISTING_KEY)
+    with s3.Link(s3_port, hides_absence=True) as link:
+        through(link, monkeypatch)
+        bundle_id, before = push(first.out, bucket.url), bucket.listing()
+        assert (push(first.out, bucket.url), bucket.listing()) == (bundle_id, before)
+        pull(bucket.url, bundle_id, tmp_path / "out")
+        assert contents(tmp_path / "out") == contents(first.out)
+        for call, remedy in (
+            (lambda: bundles(bucket.url), "grant them s3:ListBucket"),
+            (lambda: pull(bucket.url, bundle_id[:12], tmp_path / "out"), "s3:ListBucket.* whole id"),
+            (lambda: pull(bucket.url, "0" * 64, tmp_path / "out"), "s3:GetObject.* check the id"),
+        ):
+            with pytest.raises(BadInputError, match=remedy):
+                call()
+
+
 def through(link, monkeypatch):
     monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{link.port}")
 
@@ -219,7 +276,7 @@ def test_wrong_credentials_no_credentials_and_no_bucket_are_told_apart(bucket, f
     with pytest.raises(BadInputError, match=r"bucket .* does not exist"):
         pull("s3://absent", "0" * 64, tmp_path / "out")
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "mistyped")
-    with pytest.raises(BadInputError, match="refuses these credentials") as refusal:
+    with pytest.raises(BadInputError, match=r"refuses these credentials.*s3:PutObject") as refusal:
         push(first.out, bucket.url)
     assert "mistyped" not in str(refusal.value)
     monkeypatch.delenv("AWS_ACCESS_KEY_ID")

@@ -1,6 +1,7 @@
 """A real S3 server on loopback, and a link to it that can be cut."""
 
 import json
+import math
 import os
 import socket
 import socketserver
@@ -17,6 +18,7 @@ from tests.support.ports import free_ports
 
 BUCKET = "bundles"
 KEY, SECRET = "test-key", "test-secret"
+UNLISTING_KEY = "get-and-put"  # with the same secret
 
 
 def settings(port):
@@ -48,12 +50,11 @@ def seaweedfs(folder):
     """Gives the S3 port. The bucket exists, and requests must be signed."""
     names = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
     ports = dict(zip(names, free_ports(len(names)), strict=True))
-    identity = {
-        "name": "tests",
-        "credentials": [{"accessKey": KEY, "secretKey": SECRET}],
-        "actions": ["Admin"],
-    }
-    (folder / "s3.json").write_text(json.dumps({"identities": [identity]}), encoding="utf-8")
+    identities = [
+        {"name": key, "credentials": [{"accessKey": key, "secretKey": SECRET}], "actions": actions}
+        for key, actions in ((KEY, ["Admin"]), (UNLISTING_KEY, ["Read", "Write"]))
+    ]
+    (folder / "s3.json").write_text(json.dumps({"identities": identities}), encoding="utf-8")
     command = [
         *(program("weed"), "server", "-s3", f"-dir={folder}", f"-s3.config={folder / 's3.json'}"),
         *("-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-master.peers=none"),
@@ -87,13 +88,17 @@ def _wait_until_writable(process, ports, log):
 
 
 class Link(socketserver.ThreadingTCPServer):
-    """Forwards `budget` bytes to `port`. Then it drops connections: one, or all from then on."""
+    """Forwards `budget` bytes to `port`. Then it drops connections: one, or all from then on.
+
+    With `hides_absence`, an absent key gets 403, as Amazon gives it to a caller without s3:ListBucket.
+    """
 
     daemon_threads = True
 
-    def __init__(self, port, budget, heals=False):
+    def __init__(self, port, budget=math.inf, heals=False, hides_absence=False):
         super().__init__(("127.0.0.1", 0), _Forwarder)
         self.destination, self.budget, self.heals, self.cuts = port, budget, heals, 0
+        self.hides_absence = hides_absence
         self.port = self.server_address[1]
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -108,6 +113,8 @@ class Link(socketserver.ThreadingTCPServer):
                 if self.budget < 0 and not (self.heals and self.cuts):
                     self.cuts += 1
                     break
+                if self.hides_absence:
+                    data = data.replace(b"HTTP/1.1 404 Not Found", b"HTTP/1.1 403 Forbidden")
                 sink.sendall(data)
         for end in (source, sink):
             with suppress(OSError):
