@@ -15,7 +15,10 @@ from generator.request import Answer
 
 Result = dict[str, Any]  # `id` and the output tensors; for a row that failed, `id` and `error`
 
-_COLUMNS = ("id", *(field.name for field in dataclasses.fields(Answer)), "error")
+_OUTPUTS = [field.name for field in dataclasses.fields(Answer)]
+# Outputs that a later release added come last, so that every column keeps its place.
+_FIRST_COLUMNS = ("id", *_OUTPUTS[: _OUTPUTS.index("bundle_id") + 1], "error")
+_COLUMNS = tuple(dict.fromkeys((*_FIRST_COLUMNS, *_OUTPUTS)))
 _TEXT = {"id", *(field.name for field in dataclasses.fields(Answer) if field.type is str)}
 # What a spreadsheet would run as a formula, also after apostrophes, so that the guard can be undone.
 _FORMULA = re.compile(r"'*\s*[=+\-@\t\r＝＋－＠]")
@@ -30,6 +33,10 @@ def json_line(result: Result) -> str:
 
 class JsonLines:
     opening = closing = b""
+
+    def starting_with(self, line: bytes) -> "JsonLines | None":
+        """The format of a file with this first line, which may be cut off. None if no release wrote it."""
+        return self if self.opening.startswith(line) else None
 
     def encode(self, result: Result, is_first: bool) -> bytes:
         return json_line(result).encode()
@@ -51,12 +58,16 @@ class JsonList(JsonLines):
 
 
 class Table(JsonLines):
-    def __init__(self, separator: str) -> None:
-        self._separator = separator
-        self.opening = codecs.BOM_UTF8 + self._line(_COLUMNS)  # without the mark, Excel assumes Windows-1252
+    def __init__(self, separator: str, columns: tuple[str, ...] = _COLUMNS) -> None:
+        self._separator, self._columns = separator, columns
+        self.opening = codecs.BOM_UTF8 + self._line(columns)  # without the mark, Excel assumes Windows-1252
+
+    def starting_with(self, line: bytes) -> JsonLines | None:
+        layouts = (self, Table(self._separator, _FIRST_COLUMNS))
+        return next((layout for layout in layouts if layout.opening.startswith(line)), None)
 
     def encode(self, result: Result, is_first: bool) -> bytes:
-        return self._line(_cell(result.get(column, "")) for column in _COLUMNS)
+        return self._line(_cell(result.get(column)) for column in self._columns)
 
     def split(self, lines: Iterable[bytes]) -> Iterator[bytes]:
         row = b""
@@ -71,11 +82,11 @@ class Table(JsonLines):
             cells = next(csv.reader(io.StringIO(row.decode(), newline=""), delimiter=self._separator))
         except csv.Error as error:
             raise ValueError(error) from None
-        result = dict(zip(_COLUMNS, map(_unguarded, cells), strict=True))
+        result = dict(zip(self._columns, map(_unguarded, cells), strict=True))
         if result["error"]:
             return {"id": result["id"], "error": result["error"]}
         del result["error"]
-        return {column: cell if column in _TEXT else json.loads(cell) for column, cell in result.items()}
+        return {name: cell if name in _TEXT else json.loads(cell or "null") for name, cell in result.items()}
 
     def _line(self, cells: Iterable[str]) -> bytes:
         # All quoted, since a spreadsheet set to semicolons would start a cell in the midst of a bare one.
@@ -86,7 +97,7 @@ class Table(JsonLines):
 
 def _cell(value: Any) -> str:
     if not isinstance(value, str):
-        return json.dumps(value)
+        return "" if value is None else json.dumps(value)
     return f"'{value}" if _FORMULA.match(value) and not _NUMBER.fullmatch(value) else value
 
 

@@ -2,6 +2,10 @@
 
 Beside it, `.NAME.resume` holds a digest of each row's question, context and options, so that a saved
 answer is kept only for the very request that it answered.
+
+The file is only ever appended to, or replaced whole. Where a saved row must change, the rows go to
+`.NAME.new`. When the run ends, or after a kill when the next one starts, the saved rows that it did not reach
+are added to that file, and it takes the output's place.
 """
 
 import contextlib
@@ -10,129 +14,127 @@ import hashlib
 import itertools
 import json
 import shutil
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, Self
+from typing import Any, Self
 
 from evaluation.questions import BadRow, Question
 from generator.errors import BadInputError
 from rag_pipeline.batch.formats import Result, format_for
-
-_FORMAT_LINE = b"rag-pipeline resume 1\n"
-_DIGEST_LINE = 33  # bytes
-
-
-@dataclass(frozen=True, slots=True)
-class _Saved:
-    result: Result
-    size: int  # in the file
-    digest: bytes | None  # None where the output came without its .resume file
+from rag_pipeline.batch.saved_rows import ForeignFileError, Saved, SavedRows
 
 
 class OutputFile:
-    """Use: enter, `check` the rows, then call `write` once for each of them, in order."""
+    """Use: enter, `check` the rows, call `write` once for each of them, in order, and `finish`."""
 
     def __init__(self, path: Path, options: Mapping[str, Any], overwrite: bool) -> None:
         self.path = path
         self._options = options
         self._overwrite = overwrite
-        self._format = format_for(path)
         self._files = contextlib.ExitStack()
-        self._rows = 0
-        self._rows_in_place = 0
-        self._bytes_in_place = len(self._format.opening)
-        self._is_writing = False
+        self._rows = self._rows_saved = self._rows_in_place = self._end_in_place = 0
 
     def __enter__(self) -> Self:
-        with self._reporting(), contextlib.ExitStack() as files:
-            self._file = files.enter_context(self.path.open("a+b", buffering=0))
-            try:
-                fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise BadInputError(
-                    f"Another run is writing {self.path}; wait, or name another file."
-                ) from None
-            resume = self.path.with_name(f".{self.path.name}.resume")
-            self._digests = files.enter_context(resume.open("a+b", buffering=0))
-            # Copies, because the saved rows after one that is asked again are read while they are rewritten.
-            self._earlier, self._earlier_digests = (
-                files.enter_context(self._copy(file)) for file in (self._file, self._digests)
-            )
-            self._files = files.pop_all()
+        layout = format_for(self.path)
+        with self._reporting(), contextlib.ExitStack() as self._files:
+            self._lock(self.path)
+            real, digests = self.path.resolve(), self.path.with_name(f".{self.path.name}.resume")
+            self._output = self._writing = SavedRows(real, digests, layout)
+            self._new = SavedRows(real.with_name(f".{real.name}.new"), Path(f"{digests}.new"), layout)
+            digests.touch()
+            for rows in (self._output, self._new):
+                self._files.callback(rows.close)
+            if self._overwrite or not real.stat().st_size:
+                self._new.path.unlink(missing_ok=True)
+            elif self._new.path.exists():
+                self._adopt_new()
+            self._replace_by_new()
+            self._files = self._files.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._files.close()
+        with self._files, contextlib.suppress(OSError, ForeignFileError):  # then the next run does it
+            self._replace_by_new()
 
     def check(self, rows: Iterable[Question | BadRow], bundle_id: Callable[[], str]) -> int:
         """How many saved answers hold. Refuses a file of anything else, which writing would destroy."""
         kept, remaining = 0, iter(rows)
-        for number, saved in enumerate(self._saved(), start=1):
-            row = next(remaining, None)
-            failed = "error" in saved.result
-            if row is None or (str(saved.result["id"]) != str(row.id) and not failed):
-                raise self._refusal(
-                    f"its row {number}, with the id {saved.result['id']!r}, is not the input's"
-                )
-            if not failed and saved.result["bundle_id"] != bundle_id():
-                raise self._refusal(f"its answers are from the bundle {saved.result['bundle_id']}")
-            if self._holds(saved, row):
-                kept += 1
-                if kept == number and saved.digest is not None:
-                    self._rows_in_place, self._bytes_in_place = number, self._bytes_in_place + saved.size
+        with self._reporting():
+            for number, saved in enumerate(() if self._overwrite else self._output.read(), start=1):
+                row, failed = next(remaining, None), "error" in saved.result
+                if row is None or (str(saved.result["id"]) != str(row.id) and not failed):
+                    raise ForeignFileError(
+                        f"its row {number}, with the id {saved.result['id']!r}, is not the input's"
+                    )
+                if not failed and saved.result["bundle_id"] != bundle_id():
+                    raise ForeignFileError(f"its answers are from the bundle {saved.result['bundle_id']}")
+                kept += self._holds(saved, row)
+                self._rows_saved = number
+                if kept == number and saved.can_stay and self._rows_in_place == number - 1:
+                    self._rows_in_place, self._end_in_place = number, saved.end
+        if self._rows_in_place < self._rows_saved:
+            self._writing, self._rows_in_place, self._end_in_place = self._new, 0, 0
         return kept
 
     def with_saved(
         self, rows: Iterable[Question | BadRow]
     ) -> Iterator[tuple[Question | BadRow, Result | None]]:
         """Each row, with its saved answer where that still holds."""
-        for row, saved in zip(rows, itertools.chain(self._saved(), itertools.repeat(None)), strict=False):
+        earlier = itertools.islice(self._output.read(), self._rows_saved)
+        for row, saved in zip(rows, itertools.chain(earlier, itertools.repeat(None)), strict=False):
             yield row, saved.result if saved is not None and self._holds(saved, row) else None
 
     def write(self, row: Question | BadRow, result: Result) -> None:
         self._rows += 1
         if self._rows > self._rows_in_place:
-            self._append(self._format.encode(result, is_first=self._rows == 1), self._digest(row))
+            with self._reporting():
+                self._opened().append(result, self._digest(row))
+                if self._writing is self._new and self._rows == self._rows_saved:
+                    self._rows_in_place, self._end_in_place = self._replace_by_new()
+                    self._writing = self._output
 
     def finish(self) -> None:
-        self._append(self._format.closing, b"")
-
-    def _append(self, data: bytes, digest: bytes) -> None:
         with self._reporting():
-            if not self._is_writing:
-                self._cut(self._file, self._format.opening, self._bytes_in_place)
-                self._cut(self._digests, _FORMAT_LINE, len(_FORMAT_LINE) + self._rows_in_place * _DIGEST_LINE)
-                self._is_writing = True
-            _write_all(self._digests, digest)  # first, so that no row is ever without its digest
-            _write_all(self._file, data)
+            self._opened().finish()
 
-    def _cut(self, file: IO[bytes], opening: bytes, size: int) -> None:
-        file.truncate(size if self._rows_in_place else 0)
-        _write_all(file, b"" if self._rows_in_place else opening)
+    def _opened(self) -> SavedRows:
+        if self._writing.count is None:
+            self._writing.open(self._rows_in_place, self._end_in_place)
+            if self._writing is self._new:
+                self._adopt_new()
+        return self._writing
 
-    def _saved(self) -> Iterator[_Saved]:
-        self._earlier.seek(0)
-        self._earlier_digests.seek(0)
-        if not self._format.opening.startswith(self._earlier.read(len(self._format.opening))):
-            raise self._refusal("it does not start as this command's output does")
-        has_digests = self._earlier_digests.readline() == _FORMAT_LINE
-        rows = 0
-        for rows, data in enumerate(self._format.split(self._earlier), start=1):
-            try:
-                result = self._format.decode(data)
-                if "id" not in result or not (
-                    "error" in result or {"text_output", "bundle_id"} <= set(result)
-                ):
-                    raise ValueError
-            except (ValueError, TypeError, RecursionError):
-                raise self._refusal(f"its row {rows} is not an answer") from None
-            yield _Saved(result, len(data), self._earlier_digests.readline() if has_digests else None)
-        if not rows and not has_digests and self._earlier.tell() > len(self._format.opening):
-            raise self._refusal("it holds no answer")
+    def _adopt_new(self) -> None:
+        """It will be the output, so it takes that file's lock and permissions."""
+        self._lock(self._new.path)
+        shutil.copymode(self._output.path, self._new.path)
 
-    def _holds(self, saved: _Saved, row: Question | BadRow) -> bool:
+    def _replace_by_new(self) -> tuple[int, int]:
+        """Goes by what is on disk alone, so that it can take up from wherever it was stopped itself.
+
+        Gives the number of rows in the new file and their end, before any saved ones were added.
+        """
+        count = end = 0
+        if self._new.path.exists():
+            if self._new.digests.exists():
+                for count, saved in enumerate(self._new.read(), start=1):  # noqa: B007
+                    end = saved.end
+                self._new.open(count, end)
+                for saved in itertools.islice(self._output.read(), count, None):
+                    self._new.append(saved.result, saved.digest)
+                self._new.finish()
+                self._new.digests.replace(self._output.digests)
+            self._new.path.replace(self._output.path)
+        self._new.digests.unlink(missing_ok=True)
+        return count, end
+
+    def _lock(self, path: Path) -> None:
+        try:
+            fcntl.flock(self._files.enter_context(path.open("ab")), fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise BadInputError(f"Another run is writing {self.path}; wait, or name another file.") from None
+
+    def _holds(self, saved: Saved, row: Question | BadRow) -> bool:
         return (
             "error" not in saved.result
             and isinstance(row, Question)
@@ -144,14 +146,6 @@ class OutputFile:
         return hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()[:32].encode() + b"\n"
 
     @contextlib.contextmanager
-    def _copy(self, file: IO[bytes]) -> Iterator[IO[bytes]]:
-        with tempfile.SpooledTemporaryFile(max_size=1 << 20, dir=str(self.path.parent)) as copy:
-            if not self._overwrite:
-                file.seek(0)
-                shutil.copyfileobj(file, copy)
-            yield copy
-
-    @contextlib.contextmanager
     def _reporting(self) -> Iterator[None]:
         try:
             yield
@@ -159,13 +153,8 @@ class OutputFile:
             raise BadInputError(
                 f"Cannot write {self.path}: {error.strerror}. Put that right, or name another file."
             ) from None
-
-    def _refusal(self, reason: str) -> BadInputError:
-        return BadInputError(
-            f"{self.path} exists and cannot be resumed: {reason}. Name another --output, or pass --overwrite."
-        )
-
-
-def _write_all(file: IO[bytes], data: bytes) -> None:
-    while data:  # an unbuffered write may be partial
-        data = data[file.write(data) :]
+        except ForeignFileError as error:
+            raise BadInputError(
+                f"{self.path} exists and cannot be resumed: {error}. "
+                "Name another --output, or pass --overwrite."
+            ) from None
