@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from importlib import resources
 from pathlib import Path
 
-from evaluation.questions import Question, read_questions
+from evaluation.questions import Question, ReadOptions, read_questions
 from generator.errors import BadInputError
 from generator.hashing import hash_json
 from generator.reading.prompt import PromptBuilder
@@ -13,8 +13,8 @@ from generator.reading.prompt import PromptBuilder
 _RETRIEVED_EVERY = 10
 
 
-def load_questions(path: Path | None, default: str) -> list[Question]:
-    return default_questions(default) if path is None else read_questions(path)
+def load_questions(path: Path | None, default: str, options: ReadOptions | None = None) -> list[Question]:
+    return default_questions(default) if path is None else read_questions(path, options)
 
 
 def default_questions(name: str) -> list[Question]:

@@ -1,4 +1,4 @@
-"""Rows from JSON Lines, a JSON list, or SQuAD's nested format."""
+"""Rows from JSON Lines, a JSON list, an object of columns, or SQuAD's nested format."""
 
 import itertools
 import re
@@ -8,7 +8,8 @@ from typing import Any
 
 import rapidjson
 
-from evaluation.files.records import Record, RowError, known_fields, locate_fields, plain_name
+from evaluation.files.columns import Columns, plain_name
+from evaluation.files.records import Record, RowError
 from evaluation.files.text import TextFile, damage
 from generator.errors import BadInputError
 
@@ -45,7 +46,7 @@ def significant_lines(file: TextFile) -> Iterator[tuple[int, str]]:
             yield number, line
 
 
-def json_records(file: TextFile) -> Iterator[Record]:
+def json_records(file: TextFile, columns: Columns) -> Iterator[Record]:
     if _is_one_value_a_line(file):
         for number, line in significant_lines(file):
             try:
@@ -53,14 +54,14 @@ def json_records(file: TextFile) -> Iterator[Record]:
             except RowError as error:
                 yield Record(f"line {number}", problem=str(error))
                 continue
-            yield from _records(values, f"line {number}")
+            yield from _records(values, f"line {number}", columns)
         return
     try:
         text = "".join("\n" if line.startswith("#") else line for line in file.data_lines())
         values = _parse(text.replace("\n}\n{", "\n},\n{"), with_line=True)  # jq prints object after object
     except RowError as error:
         raise BadInputError(f"{file.name}: {error}") from None
-    yield from _records(values, "")
+    yield from _records(values, "", columns)
 
 
 def _is_one_value_a_line(file: TextFile) -> bool:
@@ -89,50 +90,55 @@ def _parse(text: str, with_line: bool = False) -> list[Any]:
         raise RowError(f"it is not valid JSON at {place} ({reason.rstrip('.')}); correct it there.") from None
 
 
-def _records(values: list[Any], line: str) -> Iterator[Record]:
-    rows = [row for value in values for row in _rows(value)]
+def _records(values: list[Any], line: str, columns: Columns) -> Iterator[Record]:
+    rows = [row for value in values for row in _rows(value, columns)]
     for number, row in enumerate(rows, start=1):
         place = line if line and len(rows) == 1 else f"{line}, item {number}".removeprefix(", ")
-        try:
-            yield Record(place, _fields(row))
-        except RowError as error:
-            yield Record(place, {"id": row.named("id")} if isinstance(row, _Object) else {}, str(error))
+        if isinstance(row, _Object):
+            yield Record(place, row.names, [row[name] for name in row.names])
+        else:
+            yield Record(place, problem='it is not an object; write {"question": ..., "context": ...}.')
 
 
-def _rows(value: Any, depth: int = 0) -> list[Any]:
+def _rows(value: Any, columns: Columns, depth: int = 0) -> list[Any]:
     """The rows inside lists and wrappers, such as SQuAD's data -> paragraphs -> qas."""
-    if depth > 8:
-        return [value]
+
+    def has(field: str, row: Any) -> bool:
+        return isinstance(row, _Object) and field in columns.fields_among(row.names)
+
     if isinstance(value, list) and depth == 0:
-        return [row for item in value for row in _rows(item, 1)]
-    if not isinstance(value, _Object):
+        return [row for item in value for row in _rows(item, columns, 1)]
+    if depth > 8 or not isinstance(value, _Object):
         return [value]
-    nested = [items for items in value.values() if isinstance(items, list) and _holds_objects(items)]
-    is_row = "question" in known_fields(value.names) and not _holds_objects(value.named("questions"))
-    if is_row or (len(nested) != 1 and value.named("qas") is None):
+    if has("question", value) and not _holds_objects(value.named("questions")):
+        return _transposed(value, columns) or [value]
+    nested = [items for items in value.values() if _holds_objects(items)]
+    if len(nested) != 1 and value.named("qas") is None:
         return [value]
     items = value.named("qas") if isinstance(value.named("qas"), list) else nested[0] if nested else [None]
-    rows = [row for item in items for row in _rows(item, depth + 1)]
-    if rows and not any(isinstance(row, _Object) and "question" in known_fields(row.names) for row in rows):
+    rows = [row for item in items for row in _rows(item, columns, depth + 1)]
+    if rows and not any(has("question", row) for row in rows):
         return [value]  # a row that lacks its question, whose list holds passages or answers
-    return [_with_context(row, value.named("context")) for row in rows]
+    if (context := value.named("context")) is None:
+        return rows
+    return [
+        _Object([*((name, row[name]) for name in row.names), ("context", context)])
+        if isinstance(row, _Object) and not has("context", row)
+        else row
+        for row in rows
+    ]
 
 
 def _holds_objects(items: Any) -> bool:
     return isinstance(items, list) and any(isinstance(item, _Object) for item in items)
 
 
-def _with_context(row: Any, context: Any) -> Any:
-    if context is None or not isinstance(row, _Object) or "context" in known_fields(row.names):
-        return row
-    return _Object([*((name, row[name]) for name in row.names), ("context", context)])
-
-
-def _fields(row: Any) -> dict[str, Any]:
-    if not isinstance(row, _Object):
-        raise RowError('it is not an object; write {"question": ..., "context": ...}.')
-    fields = {}
-    for known, positions in locate_fields(row.names).items():
-        values = [row[row.names[position]] for position in positions]
-        fields[known] = values[0] if len(values) == 1 else values
-    return fields
+def _transposed(table: _Object, columns: Columns) -> list[_Object]:
+    """The rows of a data set's to_dict(), whose columns are lists, or of pandas' to_json(). Else none."""
+    lists = {name: list(v.values()) if isinstance(v, dict) else v for name, v in table.items()}
+    if not all(isinstance(items, list) for items in lists.values()) or len(set(map(len, lists.values()))) > 1:
+        return []
+    questions = next(items for name, items in lists.items() if "question" in columns.fields_among([name]))
+    if not all(isinstance(question, str | None) for question in questions):
+        return []
+    return [_Object(list(zip(lists, values, strict=True))) for values in zip(*lists.values(), strict=True)]

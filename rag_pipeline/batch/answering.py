@@ -12,7 +12,7 @@ from queue import SimpleQueue
 
 from evaluation.questions import BadRow, Question
 from evaluation.scoring import exact_match, token_f1
-from generator.errors import BadInputError, EngineError
+from generator.errors import BadInputError, EngineError, UnavailableError
 from rag_pipeline.batch.formats import Result
 from rag_pipeline.client import Client, Options
 from rag_pipeline.client.transport import ServerFullError
@@ -36,8 +36,13 @@ def answer_in_order(
                 except Exception as error:
                     future.set_exception(error)
 
-    for _ in range(concurrency):  # daemons, unlike an executor's, so Ctrl-C need not wait for a slow server
-        threading.Thread(target=serve, daemon=True).start()
+    try:
+        for _ in range(concurrency):  # daemons, unlike an executor's, so Ctrl-C need not wait for the server
+            threading.Thread(target=serve, daemon=True).start()
+    except RuntimeError:
+        raise UnavailableError(
+            f"This process may not start {concurrency} threads. Raise its limits, or lower --concurrency."
+        ) from None
     remaining = iter(rows)
     try:
         while True:

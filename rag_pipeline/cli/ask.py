@@ -2,15 +2,14 @@
 
 import contextlib
 import dataclasses
-import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from evaluation.files.text import read_text
-from generator.errors import BadInputError, UnavailableError
+from evaluation.files.text import read_passages
+from generator.errors import BadInputError
 from rag_pipeline.batch.formats import json_line
 from rag_pipeline.cli.ask_file import FileJob, ask_file, write_result
 from rag_pipeline.cli.connection import CacertOption, HeaderOption, connect
@@ -18,9 +17,10 @@ from rag_pipeline.cli.local_server import (
     RepositoryOption,
     ThreadsOption,
     TritonserverOption,
-    chosen_repository,
+    own_server,
 )
-from rag_pipeline.cli.progress import bar, note, printable
+from rag_pipeline.cli.progress import note, printable
+from rag_pipeline.cli.question_files import ColumnOption, EncodingOption, read_options
 from rag_pipeline.cli.signals import raise_on_signals
 from rag_pipeline.client import Answer, Client, Options
 from rag_pipeline.client.client import DEFAULT_TIMEOUT
@@ -49,7 +49,7 @@ def ask(
         typer.Option(
             "--input",
             metavar="FILE",
-            help="JSON Lines, JSON, SQuAD, CSV or TSV, with question, context and optionally id and answers.",
+            help="JSON, CSV, Parquet or a workbook, with question, context and optionally id and answers.",
             rich_help_panel=_FILE,
         ),
     ] = None,
@@ -67,9 +67,8 @@ def ask(
     concurrency: Annotated[
         int, typer.Option(min=1, max=256, metavar="N", help="Requests at once.", rich_help_panel=_FILE)
     ] = 16,
-    encoding: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Of a file in neither UTF-8, UTF-16 nor Windows-1252.")
-    ] = None,
+    encoding: EncodingOption = None,
+    column: ColumnOption = None,
     url: Annotated[
         str | None,
         typer.Option(
@@ -103,6 +102,7 @@ def ask(
         ),
         (source and context, "--context is for one question, while each row of --input has its own"),
         (output and not source, "--output goes with --input, while one answer is printed"),
+        (column and not source, "--column goes with --input, while a passage file has no columns"),
     ):
         if wrong:
             raise BadInputError(f"{message}; leave one of them out.")
@@ -112,12 +112,13 @@ def ask(
     if beam_width is not None:
         options["beam_width"] = beam_width
     connection = (
-        _own_server(repository, tritonserver, threads, timeout)
+        own_server(repository, tritonserver, threads, timeout)
         if url is None
         else connect(url, header, cacert, timeout)
     )
     if source is not None:
-        ask_file(FileJob(source, output, overwrite, concurrency, options, encoding), connection)
+        reading = read_options(encoding, column)
+        ask_file(FileJob(source, output, overwrite, concurrency, options, reading), connection)
     else:
         _ask_one(question or "", context or [], encoding, as_json, options, connection)
 
@@ -132,7 +133,7 @@ def _ask_one(
 ) -> None:
     if not question.strip():
         raise BadInputError("The question is empty; write one.")
-    passages = [read_text(file, encoding) for file in files]
+    passages = read_passages(files, encoding)
     with connection as client:
         answer = client.ask(question, passages or None, **options)
     if as_json:
@@ -161,34 +162,3 @@ def _remarks(answer: Answer, files: Sequence[Path], passages: Sequence[str]) -> 
         yield "These words are not a quotation from the passages."
     if answer.input_truncated:
         yield "The input was longer than the model reads, so part of it was left out."
-
-
-@contextlib.contextmanager
-def _own_server(
-    repository: Path | None, tritonserver: Path | None, threads: int | None, timeout: float
-) -> Iterator[Client]:
-    from rag_pipeline.launcher import Server
-    from rag_pipeline.launcher.log import warnings_in
-    from rag_pipeline.launcher.watch import Watch
-
-    server = Server(chosen_repository(repository, tritonserver), tritonserver=tritonserver, threads=threads)
-    faults: list[str] = []
-
-    def end_on_fault() -> None:
-        if fault := watch.wait_for_fault():
-            faults.append(fault)
-            server.process.kill()  # which fails the calls that wait
-
-    with contextlib.ExitStack() as stack:
-        with bar("Starting a server"):
-            stack.enter_context(server)
-        for warning in warnings_in(server.log_text()):
-            note(warning)
-        watch = stack.enter_context(Watch(server))
-        threading.Thread(target=end_on_fault, daemon=True).start()
-        try:
-            yield stack.enter_context(Client(server.url, timeout=timeout))
-        except UnavailableError:
-            if faults:
-                raise UnavailableError(f"{faults[0]}. Run the command again.") from None
-            raise

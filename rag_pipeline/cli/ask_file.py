@@ -10,8 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from evaluation.files.text import TextFile
-from evaluation.questions import iter_questions
+from evaluation.questions import QuestionFile, ReadOptions
 from generator.errors import BadInputError
 from rag_pipeline.batch.answering import Row, Tally, answer_in_order, answer_row
 from rag_pipeline.batch.formats import Result, json_line
@@ -29,15 +28,14 @@ class FileJob:
     overwrite: bool
     concurrency: int
     options: Options
-    encoding: str | None
+    reading: ReadOptions
 
 
 def ask_file(job: FileJob, connection: contextlib.AbstractContextManager[Client]) -> None:
     """The files are opened first, so that a fault in them costs no server's start."""
     with contextlib.ExitStack() as stack:
-        source = stack.enter_context(TextFile(job.source, job.encoding))
-        total = sum(1 for _ in iter_questions(source))
-        output = None
+        source = stack.enter_context(QuestionFile(job.source, job.reading))
+        total, output = source.count, None
         if job.output is not None and str(job.output) not in ("-", "/dev/stdout"):
             from rag_pipeline.batch.output_file import OutputFile
 
@@ -46,11 +44,11 @@ def ask_file(job: FileJob, connection: contextlib.AbstractContextManager[Client]
         client = stack.enter_context(connection)
         if job.options:
             client.ask("Are these options valid?", [], **job.options)  # one error, not one for every row
-        rows: Iterable[tuple[Row, Result | None]] = ((row, None) for row in iter_questions(source))
+        rows: Iterable[tuple[Row, Result | None]] = ((row, None) for row in source)
         if output is not None:
-            if kept := output.check(iter_questions(source), functools.cache(lambda: _bundle_id(client))):
+            if kept := output.check(source, functools.cache(lambda: _bundle_id(client))):
                 note(f"Resuming: {kept} of {total} answers are already in {output.path}.")
-            rows = output.with_saved(iter_questions(source))
+            rows = output.with_saved(source)
         tally = Tally()
         with _noting_interruption(job.output if output else None):
             results = answer_in_order(rows, lambda row: answer_row(client, row, job.options), job.concurrency)
@@ -71,6 +69,8 @@ def ask_file(job: FileJob, connection: contextlib.AbstractContextManager[Client]
 
 def write_result(text: str) -> None:
     """To stdout as UTF-8, whatever the locale."""
+    if sys.stdout is None:
+        raise BadInputError("Standard output is closed, so the answers have nowhere to go; leave it open.")
     sys.stdout.buffer.write(text.encode())
     sys.stdout.buffer.flush()
 

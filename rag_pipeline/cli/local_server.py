@@ -1,9 +1,18 @@
-"""What `serve` and `ask` share: the options that choose a server, and the default repository."""
+"""What `serve`, `ask` and `eval` share: the options that choose a server, and a server of their own."""
 
+import contextlib
+import threading
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from generator.errors import UnavailableError
+from rag_pipeline.cli.progress import bar, note
+
+if TYPE_CHECKING:
+    from rag_pipeline.client import Client
 
 RepositoryOption = Annotated[
     Path | None,
@@ -37,3 +46,36 @@ def chosen_repository(repository: Path | None, tritonserver: Path | None) -> Pat
     if tritonserver is None:
         check_prerequisites()  # before minutes of downloading and building
     return default_repository()
+
+
+@contextlib.contextmanager
+def own_server(
+    repository: Path | None, tritonserver: Path | None, threads: int | None, timeout: float
+) -> Iterator["Client"]:
+    """A client of a server that lives as long as the block."""
+    from rag_pipeline.client import Client
+    from rag_pipeline.launcher import Server
+    from rag_pipeline.launcher.log import warnings_in
+    from rag_pipeline.launcher.watch import Watch
+
+    server = Server(chosen_repository(repository, tritonserver), tritonserver=tritonserver, threads=threads)
+    faults: list[str] = []
+
+    def end_on_fault() -> None:
+        if fault := watch.wait_for_fault():
+            faults.append(fault)
+            server.process.kill()  # which fails the calls that wait
+
+    with contextlib.ExitStack() as stack:
+        with bar("Starting a server"):
+            stack.enter_context(server)
+        for warning in warnings_in(server.log_text()):
+            note(warning)
+        watch = stack.enter_context(Watch(server))
+        threading.Thread(target=end_on_fault, daemon=True).start()
+        try:
+            yield stack.enter_context(Client(server.url, timeout=timeout))
+        except UnavailableError:
+            if faults:
+                raise UnavailableError(f"{faults[0]}. Run the command again.") from None
+            raise

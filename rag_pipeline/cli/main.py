@@ -1,13 +1,14 @@
 """Finds the command, and turns errors into one message and an exit status."""
 
 import importlib
+import logging
 import sys
 
 import typer
 
-from generator.errors import PipelineError
+from rag_pipeline.cli.failures import reporting_failures
 
-# Command -> the module of `rag_pipeline.cli` that holds a function of the same name.
+# Command -> the module of `rag_pipeline.cli` that holds it, and the function where that has another name.
 _COMMANDS = {
     "ask": "ask",
     "serve": "serve",
@@ -18,6 +19,7 @@ _COMMANDS = {
     "compare": "compare",
     "push": "store",
     "pull": "store",
+    "list": "store:list_bundles",
 }
 
 
@@ -42,15 +44,26 @@ def _overview(
     """
 
 
+class _Notes(logging.Handler):
+    """Shows what the readers of files say: the columns that they used, or an encoding that is in doubt."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        from rag_pipeline.cli.progress import note
+
+        note(record.getMessage())
+
+
 def main() -> None:
+    readers = logging.getLogger("evaluation")
+    readers.handlers = [_Notes()]
+    readers.setLevel(logging.INFO)
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.callback()(_overview)
-    # Importing only the command named keeps probes and `extract` quick.
-    for name in [name for name in sys.argv[1:2] if name in _COMMANDS] or _COMMANDS:
-        module = importlib.import_module(f"rag_pipeline.cli.{_COMMANDS[name]}")
-        app.command(name)(getattr(module, name))
-    try:
+    with reporting_failures():
+        # Importing only the command named keeps probes and `extract` quick.
+        for name in [name for name in sys.argv[1:2] if name in _COMMANDS] or _COMMANDS:
+            module, _, function = _COMMANDS[name].partition(":")
+            app.command(name)(
+                getattr(importlib.import_module(f"rag_pipeline.cli.{module}"), function or name)
+            )
         app(prog_name="rag-pipeline")
-    except PipelineError as error:
-        print(f"rag-pipeline: {error}", file=sys.stderr)
-        sys.exit(error.exit_status)

@@ -1,6 +1,5 @@
 """Progress bars and notes for people. They go to stderr, so stdout holds only results."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager
 from typing import TypeVar
@@ -8,16 +7,11 @@ from typing import TypeVar
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+from rag_pipeline.cli.failures import printable as printable
+
 T = TypeVar("T")
 
 _console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
-# Control characters but for tab and newline, surrogates, and the marks that reorder a line.
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def printable(text: str) -> str:
-    """`text` with whatever would act on a terminal written as an escape."""
-    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def note(message: str) -> None:

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import signal
 import time
 from dataclasses import asdict
@@ -128,6 +129,33 @@ def test_only_a_row_that_was_edited_is_asked_again(ask, server, tmp_path):
     ask(write_questions(tmp_path / "q.jsonl", rows), "--output", output)
     assert [row["text_output"] for row in read_results(output)] == ["1800", "1999", "1802", "1803"]
     assert rows_answered(server) - before == 1
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_interrupting_a_run_over_edited_rows_loses_no_saved_answer(ask, server, tmp_path, number):
+    rows, source, output = years(60), tmp_path / "q.jsonl", tmp_path / "a.jsonl"
+    ask(write_questions(source, rows), "--output", output)
+    for row in rows[1:40]:
+        row["context"] += " It is red."
+    whole = output.read_bytes()
+    arguments = ("--output", output, "--url", server.url, "--concurrency", 1)
+    with Running("ask", "--input", write_questions(source, rows), *arguments) as second:
+        wait_until(lambda: output.read_bytes() != whole or list(tmp_path.glob(".*.new")))
+        second.process.send_signal(number)
+        assert second.exit_status() != 0
+    assert output.read_bytes().splitlines()[40:] == whole.splitlines()[40:]
+    assert int(re.search(r"Resuming: (\d+) of 60", ask(source, "--output", output).stderr)[1]) >= 21
+    assert [row["id"] for row in read_results(output)] == [row["id"] for row in rows]
+
+
+def test_columns_are_named_and_can_be_chosen(ask, tmp_path):
+    text = "Kérdés,Szöveg,answer,label\nWhen did it open?,The mill at Győr opened in 1800.,no idea,1800\n"
+    (tmp_path / "q.csv").write_bytes(text.encode("cp1250"))
+    chosen = [f"--column={pair}" for pair in ("question=Kérdés", "context=Szöveg", "answers=label")]
+    guessed, named = (ask(tmp_path / "q.csv", *chosen, *more) for more in ([], ["--encoding", "cp1250"]))
+    assert guessed.stderr.count("read as Windows-1252") == 1 and "Windows-1252" not in named.stderr
+    assert "question from 'Kérdés'; context from 'Szöveg'; answers from 'label'" in named.stderr
+    assert "Not used: 'answer'" in named.stderr and "Exact match 100.0" in named.stderr
 
 
 def test_somebody_elses_file_is_never_overwritten_unasked(ask, tmp_path):

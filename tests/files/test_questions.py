@@ -9,8 +9,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from evaluation.files.text import TextFile
-from evaluation.questions import BadRow, Question, iter_questions, read_questions
+from evaluation.questions import BadRow, Question, QuestionFile, read_questions
 from generator.errors import BadInputError
 
 CLEAN = [
@@ -87,8 +86,8 @@ FORMS = {
 def rows_of(tmp_path):
     def read(text, name="questions", encoding="utf-8"):
         (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode(encoding))
-        with TextFile(tmp_path / name) as file:
-            return list(iter_questions(file))
+        with QuestionFile(tmp_path / name) as file:
+            return list(file)
 
     return read
 
@@ -117,6 +116,9 @@ def test_each_form_gives_the_clean_rows(rows_of, name):
         ("question,context\nQ,[1] A footnote,,\n", Question(1, "Q", ("[1] A footnote",))),
         ("question,Passage 1,Passage 2\nQ,a,b\n", Question(1, "Q", ("a", "b"))),
         ('question , context\n "Q, R", "c"\n', Question(1, "Q, R", ("c",))),
+        ('question , context\n "Q, R" , "c" \n', Question(1, "Q, R", ("c",))),
+        ('question\tcontext\n"Hey Jude" is by?\t"Hey\n', Question(1, '"Hey Jude" is by?', ('"Hey',))),
+        ('question,context\n"Hey Jude" is by?,c\n', Question(1, '"Hey Jude" is by?', ("c",))),
         ('question\tcontext\nIs it 5" wide?\tSay "no"\n', Question(1, 'Is it 5" wide?', ('Say "no"',))),
         ("question,context\nQ,c\0\0\0\n\x1a", Question(1, "Q", ("c",))),
         (f"question,context\nQ,{'c' * 200_000}\n", Question(1, "Q", ("c" * 200_000,))),
@@ -139,7 +141,7 @@ def test_one_row(rows_of, text, expected):
         (b'{"context": "c"}', "no 'question'"),
         (b'{"question": "Q", "contxt": "c"}', "'contxt'; rename it"),
         (b'{"question": "Q", "Question": "R"}', "2 times"),
-        (b'{"question": "Q", "context": [["title", ["sentence"]]]}', "holds a list"),
+        (b'{"question": "Q", "context": [["one", "two", "three"]]}', "holds a list"),
         (b'{"question": "\\ud800"}', "surrogate pair"),
         (b'{"question": ' + b"[" * 100_000 + b"1", "recursion depth"),
     ],
@@ -158,7 +160,8 @@ def test_a_bad_line_is_named_and_loses_no_other(rows_of, bad, cause, line):
 @pytest.mark.parametrize(
     ("bad", "cause"),
     [
-        ('x,"Hey Jude" is by?,c,a', "quote"),
+        ('x,"never closed,c,a', "quote"),
+        ('x,"Hey Jude" is by?,"c, d",a', "quote"),
         ("x,Q,one, two,a", "5 cells"),
         ("Total: 2", "1 cells"),
         ("x,,c,a", "empty"),
@@ -179,7 +182,7 @@ def test_a_bad_table_row_is_named_and_loses_no_other(rows_of, bad, cause):
         ("id,question\n", "holds no questions"),
         ("When?,A passage\n", "no header with a 'question' column"),
         ("Title\nid,qestion,context\n1,Q,c\n", "line 2: .* 'qestion'; rename it"),
-        ('question,context\nQ,"never closed\nR,c\n', "line 2: a quote .* up to line 3 were not read"),
+        ('question,context\nQ,"never closed\nR,c\n', "line 2: a quote does not close"),
         ("question,contxt\nQ,c\n", "line 1: .* 'contxt'; rename it"),
         ("question,context,Context\nQ,c,d\n", "line 1: .* 2 times"),
         ('[\n{"question": "Q"}\n{"question": "R"}]', "line 3, column 1"),
@@ -198,8 +201,8 @@ def test_memory_does_not_grow_with_the_file(tmp_path, name):
     row = json.dumps({"question": "Q", "context": passage}) if "json" in name else f"Q,{passage}"
     (tmp_path / name).write_text("question,context\n" * ("csv" in name) + f"{row}\n" * 1500, encoding="utf-8")
     tracemalloc.start()
-    with TextFile(tmp_path / name) as file:
-        count = sum(isinstance(row, Question) for row in iter_questions(file))
+    with QuestionFile(tmp_path / name) as file:
+        count = sum(isinstance(row, Question) for row in file)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert count == 1500
@@ -231,8 +234,8 @@ def check_damaged(folder, name, changes):
         data = data[:position] + splinter + data[position + length :]
     (path := folder / name).write_bytes(data)
     try:
-        with TextFile(path) as file:
-            rows = list(iter_questions(file))
+        with QuestionFile(path) as file:
+            rows = list(file)
     except BadInputError as error:
         assert name in str(error)
         return

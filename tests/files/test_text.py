@@ -31,6 +31,8 @@ def saved(tmp_path):
     [
         (b"", "utf-8"),
         (b"", "cp1252"),
+        (b"", "utf-16-le"),
+        (b"", "utf-16-be"),
         (codecs.BOM_UTF8, "utf-8"),
         (codecs.BOM_UTF8 * 2, "utf-8"),
         (codecs.BOM_UTF16_LE, "utf-16-le"),
@@ -68,7 +70,7 @@ def test_utf8_is_never_taken_for_anything_else(tmp_path_factory, text):
         ("橋は二千年に開通した", "shift_jis"),
         ("a café", "mac_roman"),
         ("Győr", "cp1250"),
-        ("With no mark", "utf-16-le"),
+        ("Мост, with no mark", "utf-16-le"),
     ],
 )
 def test_another_encoding_is_never_misread_in_silence_and_can_be_named(saved, text, encoding, caplog):
@@ -97,7 +99,7 @@ def test_a_wrong_encoding_is_named(saved, encoding, cause):
         (TEXT.encode() * 200 + "added later".encode("utf-16-le"), "one known encoding"),
         (b"PK\x03\x04....", "Excel or Word"),
         (b"%PDF-1.7", "a PDF"),
-        (gzip.compress(b"text"), "gzip"),
+        (gzip.compress(b"text")[:-5], "damaged gzip"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x01\0\0\0\x01", "not text"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
