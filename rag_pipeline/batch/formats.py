@@ -2,7 +2,6 @@
 
 import codecs
 import csv
-import dataclasses
 import io
 import json
 import re
@@ -11,15 +10,15 @@ from pathlib import Path
 from typing import Any
 
 from generator.errors import BadInputError
-from generator.request import Answer
+from generator.request import OUTPUTS
 
 Result = dict[str, Any]  # `id` and the output tensors; for a row that failed, `id` and `error`
 
-_OUTPUTS = [field.name for field in dataclasses.fields(Answer)]
+_OUTPUTS = list(OUTPUTS)
 # Outputs that a later release added come last, so that every column keeps its place.
 _FIRST_COLUMNS = ("id", *_OUTPUTS[: _OUTPUTS.index("bundle_id") + 1], "error")
 _COLUMNS = tuple(dict.fromkeys((*_FIRST_COLUMNS, *_OUTPUTS)))
-_TEXT = {"id", *(field.name for field in dataclasses.fields(Answer) if field.type is str)}
+_TEXT = {"id", *(name for name, tensor in OUTPUTS.items() if tensor.dtype == "object")}
 # What a spreadsheet would run as a formula, also after apostrophes, so that the guard can be undone.
 _FORMULA = re.compile(r"'*\s*[=+\-@\t\r＝＋－＠]")
 _NUMBER = re.compile(r"-\d+(?:\.\d+)?")
