@@ -1,7 +1,8 @@
 """Checkpoint -> repository: calibrate, write the engines, gate them, record golden results, seal, install."""
 
 import shutil
-from dataclasses import asdict, dataclass
+from contextlib import nullcontext
+from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -12,14 +13,15 @@ from build_engines import atomic, gate, repository
 from build_engines.build_inputs import BuildInputs, BuildOptions, Int8Inputs, read_inputs
 from build_engines.calibration import calibrate
 from build_engines.calibration_cache import CalibrationCache, check_weights
-from build_engines.golden_recording import record_golden
+from build_engines.golden_recording import golden_scores, record_golden
 from build_engines.reporter import Notes, Reporter, counted
+from build_engines.reranker.component import RerankerBuild
 from build_engines.target import CpuTarget, Target
 from evaluation.questions import Question
 from generator.bundle import manifest
 from generator.bundle.loading import check_files, open_bundle
 from generator.bundle.manifest import Accuracy, Calibration, Capacity, Manifest, ModelOrigin
-from generator.engines.interface import Engine
+from generator.engines.interface import Engine, Reranker
 from generator.engines.runtimes import RUNTIMES
 from generator.errors import BundleError
 from generator.hashing import hash_file
@@ -61,6 +63,9 @@ def _already_built(folder: Path, inputs: BuildInputs, reporter: Reporter) -> Man
     cache = inputs.int8.cache if inputs.int8 else None
     if cache and present.calibration and present.calibration.statistics_sha256 != cache.statistics_sha256:
         return None
+    statistics = present.reranker.statistics_sha256 if present.reranker else None
+    if cache and cache.reranker and statistics and statistics != cache.reranker.statistics_sha256:
+        return None
     if not RUNTIMES[present.target].can_load(present.platform):
         return None
     return present if present.inputs_sha256 == inputs.sha256 else None
@@ -79,8 +84,9 @@ class _Bundler:
         inputs, int8, options = self.inputs, self.inputs.int8, self.inputs.options
         with self.reporter.bar("Reading the weights"):
             weights_sha256 = inputs.checkpoint.weights_sha256()
-        cache = self._calibration(int8, weights_sha256) if int8 else None
-        reference = self._fp32_answers(int8.evaluation) if int8 else []
+            part = RerankerBuild(inputs.reranker, self.reporter) if inputs.reranker else None
+        cache = self._calibration(int8, weights_sha256, part) if int8 else None
+        reference = self._fp32_answers(int8.evaluation, part) if int8 else []
         with self.reporter.bar(f"Writing the {options.precision.upper()} engines"):
             statistics = cache.statistics if cache else None
             facts = self.target.write_engines(
@@ -91,16 +97,27 @@ class _Bundler:
                 inputs.contract,
                 options.timing_cache,
             )
-        with self.target.open_engine(self.folder, inputs.checkpoint.config.shape) as engine:
-            accuracy = self._gate(engine, int8.evaluation, reference) if int8 else None
+        with (
+            part.written(self.folder / manifest.RERANKER, options.max_loss)
+            if part
+            else nullcontext() as reranker,
+            self.target.open_engine(self.folder, inputs.checkpoint.config.shape) as engine,
+        ):
+            pipeline = self._pipeline(engine, reranker)
+            accuracy = self._gate(pipeline, int8.evaluation, reference) if int8 else None
             with self.reporter.bar("Recording golden results"):
-                record_golden(self.folder, engine, inputs.tokenizer, inputs.contract, self.target.name)
+                scores = None
+                if inputs.reranker and reranker:
+                    scores = golden_scores(reranker, inputs.reranker.checkpoint.tokenizer)
+                record_golden(self.folder, pipeline, self.target.name, scores)
         (self.folder / manifest.TOKENIZER).write_bytes(inputs.checkpoint.tokenizer_json.encode())
         (self.folder / manifest.CONTRACT).write_bytes(inputs.contract.to_toml().encode())
-        fields = self._manifest(weights_sha256, cache, accuracy, facts).model_dump(mode="json")
+        fields = self._manifest(weights_sha256, cache, accuracy, facts, part).model_dump(mode="json")
         (self.folder / manifest.MANIFEST).write_bytes(manifest.seal(fields))
 
-    def _calibration(self, int8: Int8Inputs, weights_sha256: str) -> CalibrationCache:
+    def _calibration(
+        self, int8: Int8Inputs, weights_sha256: str, part: RerankerBuild | None
+    ) -> CalibrationCache:
         if (cache := int8.cache) and (path := self.inputs.options.calibration_cache):
             check_weights(cache, weights_sha256, path)
             self.reporter.note(f"Skipping calibration: the statistics are in {path}.")
@@ -109,28 +126,35 @@ class _Bundler:
                 prompts = counted((np.array(ids, np.int32) for ids in int8.prompts), advance)
                 statistics = calibrate(self.inputs.checkpoint, prompts, int8.data.max_tokens)
             cache = CalibrationCache(weights_sha256, self.inputs.recipe, int8.data, statistics)
+        path = self.inputs.options.calibration_cache
+        cache = replace(cache, reranker=part.calibrate(int8.cache, path) if part else None)
         (self.folder / manifest.CALIBRATION_CACHE).write_bytes(cache.to_bytes())
         return cache
 
-    def _fp32_answers(self, questions: list[Question]) -> list[str]:
+    def _fp32_answers(self, questions: list[Question], part: RerankerBuild | None) -> list[str]:
         """From the CPU whatever the target, since those graphs are the ones held to Transformers."""
         checkpoint, scratch, cpu = self.inputs.checkpoint, self.folder.with_name("fp32"), CpuTarget()
         with self.reporter.bar("Writing FP32 engines to compare with"):
             cpu.write_engines(checkpoint, scratch, "fp32", None, self.inputs.contract, None)
-        with cpu.open_engine(scratch, checkpoint.config.shape) as engine:
-            answers = self._answers(engine, questions, "Answering in FP32")
+        with (
+            part.reference(scratch / manifest.RERANKER) if part else nullcontext() as reranker,
+            cpu.open_engine(scratch, checkpoint.config.shape) as engine,
+        ):
+            answers = self._answers(self._pipeline(engine, reranker), questions, "Answering in FP32")
         shutil.rmtree(scratch, ignore_errors=True)
         return answers
 
-    def _gate(self, engine: Engine, questions: list[Question], reference: list[str]) -> Accuracy:
-        answers = self._answers(engine, questions, "Answering in INT8")
+    def _pipeline(self, engine: Engine, reranker: Reranker | None) -> Pipeline:
+        return Pipeline(engine, self.inputs.tokenizer, self.inputs.contract)
+
+    def _gate(self, pipeline: Pipeline, questions: list[Question], reference: list[str]) -> Accuracy:
+        answers = self._answers(pipeline, questions, "Answering in INT8")
         accuracy = gate.measure(questions, reference, answers, self.inputs.options.max_loss)
         self.reporter.note(gate.summary(accuracy))
         gate.enforce(accuracy)
         return accuracy
 
-    def _answers(self, engine: Engine, questions: list[Question], description: str) -> list[str]:
-        pipeline = Pipeline(engine, self.inputs.tokenizer, self.inputs.contract)
+    def _answers(self, pipeline: Pipeline, questions: list[Question], description: str) -> list[str]:
         with self.reporter.bar(description, len(questions)) as advance:
             answers = pipeline.answer(Request(question.question, question.context) for question in questions)
             return [answer.text_output for answer in counted(answers, advance)]
@@ -141,6 +165,7 @@ class _Bundler:
         cache: CalibrationCache | None,
         accuracy: Accuracy | None,
         facts: dict[str, Any],
+        part: RerankerBuild | None,
     ) -> Manifest:
         inputs, source, shape = (
             self.inputs,
@@ -149,7 +174,7 @@ class _Bundler:
         )
         files = {name: hash_file(self.folder / name) for name in atomic.files_under(self.folder)}
         return Manifest(
-            format_version=manifest.FORMAT_VERSION,
+            format_version=manifest.format_version(part is not None),
             bundle_id=manifest.bundle_id_of(self.target.name, inputs.options.precision, asdict(shape), files),
             target=self.target.name,
             precision=inputs.options.precision,
@@ -176,4 +201,5 @@ class _Bundler:
             platform=RUNTIMES[self.target.name].platform_facts(),
             inputs_sha256=inputs.sha256,
             files=files,
+            reranker=part.record if part else None,
         )

@@ -13,12 +13,15 @@ from build_engines.calibration_cache import CalibrationCache, CalibrationData
 from build_engines.checkpoint import Checkpoint, open_checkpoint
 from build_engines.model_source import DEFAULT_MODEL
 from build_engines.reporter import Reporter
+from build_engines.reranker.calibration import sample_pairs
+from build_engines.reranker.checkpoint import FROM_A_FOLDER, open_reranker_checkpoint, with_reranker
+from build_engines.reranker.component import RerankerInputs
 from build_engines.target import Target
 from evaluation import question_sets
 from evaluation.files.text import read_toml_text
 from evaluation.questions import Question
 from generator.bundle.contract import PRESETS, BundleContract, load_preset, parse_contract
-from generator.bundle.manifest import FORMAT_VERSION
+from generator.bundle.manifest import format_version
 from generator.bundle.tokenizer import Tokenizer
 from generator.errors import BadInputError
 from generator.hashing import hash_bytes, hash_file, hash_json
@@ -61,6 +64,7 @@ class BuildInputs:
     recipe: dict[str, Any]
     weight_files: dict[str, str]
     int8: Int8Inputs | None
+    reranker: RerankerInputs | None
     sha256: str  # of contents and never of paths, so that only a real change rebuilds
 
 
@@ -80,12 +84,17 @@ def read_inputs(options: BuildOptions, target: Target, reporter: Reporter) -> Bu
     given = _read_int8_files(options, recipe, reporter) if options.precision == "int8" else None
     timing_cache = _timing_cache_sha256(options.timing_cache)
 
+    reranker = (
+        _reranker_inputs(contract.reading.reranker, given, options) if contract.reading.reranker else None
+    )
+    if reranker and reranker.checkpoint.source.name is None:
+        contract = with_reranker(contract, FROM_A_FOLDER)
     checkpoint = open_checkpoint(options.model, options.revision)
     tokenizer = _open_tokenizer(checkpoint, contract, options.model, reporter)
     int8 = _int8_inputs(*given, PromptBuilder(tokenizer, contract), contract, options) if given else None
     weight_files = {path.name: hash_file(path) for path in checkpoint.weight_files}
-    everything = {
-        "format_version": FORMAT_VERSION,
+    everything: dict[str, Any] = {
+        "format_version": format_version(reranker is not None),
         "source": [
             checkpoint.source.name,
             checkpoint.source.revision,
@@ -98,8 +107,26 @@ def read_inputs(options: BuildOptions, target: Target, reporter: Reporter) -> Bu
         "calibration": int8 and int8.data.model_dump(),
         "gate": int8 and [question_sets.digest(int8.evaluation, with_answers=True), options.max_loss],
     }
+    if reranker:
+        everything["reranker"] = [*reranker.checkpoint.identity(), reranker.weight_files]
     return BuildInputs(
-        options, checkpoint, tokenizer, contract, recipe, weight_files, int8, hash_json(everything)
+        options, checkpoint, tokenizer, contract, recipe, weight_files, int8, reranker, hash_json(everything)
+    )
+
+
+def _reranker_inputs(
+    model: str, given: tuple[list[Question] | CalibrationCache, list[Question]] | None, options: BuildOptions
+) -> RerankerInputs:
+    checkpoint = open_reranker_checkpoint(model)
+    weight_files = {path.name: hash_file(path) for path in checkpoint.weight_files}
+    if given is None:
+        return RerankerInputs(checkpoint, weight_files, [], [])
+    source, evaluation = given
+    if isinstance(source, CalibrationCache):
+        source = [] if source.reranker else question_sets.load_questions(options.calibration, "calibration")
+    calibration = sample_pairs(source, checkpoint.tokenizer, "--calibration") if source else []
+    return RerankerInputs(
+        checkpoint, weight_files, calibration, sample_pairs(evaluation, checkpoint.tokenizer, "--eval")
     )
 
 

@@ -13,7 +13,7 @@ from build_engines.checkpoint import Checkpoint
 from build_engines.graphs.cpu import write_graphs
 from build_engines.graphs.floats import FloatLowering
 from build_engines.graphs.t5 import Product
-from build_engines.graphs.writer import Value
+from build_engines.graphs.writer import Graph, Value
 from generator.engines.interface import ModelShape, Step, TokenIds
 from generator.engines.onnx.engine import GraphEngine, Tensors
 from generator.errors import BadInputError, EngineError
@@ -36,11 +36,21 @@ def calibrate(checkpoint: Checkpoint, prompts: Iterable[TokenIds], max_tokens: i
     return dict(sorted(observer.statistics.items()))
 
 
+def observe(graph: Graph, hidden: Value, name: str) -> None:
+    """Add an output with the peaks of `hidden`, which is the input of the product `name`."""
+    peaks = graph.op("ReduceMax", graph.op("Abs", hidden), graph.integers(0, 1), keepdims=0)
+    graph.output(_PEAKS + name, peaks, np.float32, [f"{name}.inputs"])
+
+
+def keep_peaks(statistics: Statistics, outputs: Tensors) -> None:
+    for output, peaks in outputs.items():
+        if (name := output.removeprefix(_PEAKS)) != output:
+            statistics[name] = np.maximum(peaks, statistics.get(name, peaks))
+
+
 class _ObservedLowering(FloatLowering):
     def multiply(self, hidden: Value, product: Product) -> Value:
-        graph = self.graph
-        peaks = graph.op("ReduceMax", graph.op("Abs", hidden), graph.integers(0, 1), keepdims=0)
-        graph.output(_PEAKS + product.name, peaks, np.float32, [f"{product.name}.inputs"])
+        observe(self.graph, hidden, product.name)
         return super().multiply(hidden, product)
 
 
@@ -51,9 +61,7 @@ class _Observer(GraphEngine):
 
     def run(self, graph: str, inputs: Tensors) -> Tensors:
         outputs = super().run(graph, inputs)
-        for output, peaks in outputs.items():
-            if (name := output.removeprefix(_PEAKS)) != output:
-                self.statistics[name] = np.maximum(peaks, self.statistics.get(name, peaks))
+        keep_peaks(self.statistics, outputs)
         return outputs
 
     def answer(self, prompt: TokenIds, max_tokens: int) -> None:

@@ -26,11 +26,27 @@ class CalibrationData(Record):
     questions: list[str]  # a fingerprint of each, so that the gate can stay apart from them
 
 
+class _RerankerHeader(Record):
+    weights_sha256: Sha256
+    statistics_sha256: Sha256
+
+
 class _Header(Record):
     weights_sha256: Sha256
     recipe: dict[str, Any]
     data: CalibrationData
     statistics_sha256: Sha256
+    reranker: _RerankerHeader | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class RerankerStatistics:
+    weights_sha256: str
+    statistics: Statistics
+
+    @property
+    def statistics_sha256(self) -> str:
+        return _sha256(self.statistics)
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,10 +55,11 @@ class CalibrationCache:
     recipe: dict[str, Any]
     data: CalibrationData
     statistics: Statistics
+    reranker: RerankerStatistics | None = None
 
     @property
     def statistics_sha256(self) -> str:
-        return hash_json({name: hash_bytes(v.astype("<f4").tobytes()) for name, v in self.statistics.items()})
+        return _sha256(self.statistics)
 
     def to_bytes(self) -> bytes:
         header = {
@@ -53,15 +70,29 @@ class CalibrationCache:
             "data": self.data.model_dump(),
             "statistics_sha256": self.statistics_sha256,
         }
-        fields = "".join(
-            f'  "{key}": {json.dumps(value, sort_keys=True)},\n' for key, value in header.items()
-        )
-        # Nine digits give every float32 back exactly.
-        tensors = ",\n".join(
-            f"    {json.dumps(name)}: [{', '.join(f'{value:.9g}' for value in values.tolist())}]"
-            for name, values in sorted(self.statistics.items())
-        )
-        return f'{{\n{fields}  "statistics": {{\n{tensors}\n  }}\n}}\n'.encode()
+        tables = {"statistics": self.statistics}
+        if reranker := self.reranker:  # a release that knows no reranker passes over both keys
+            header["reranker"] = {key: getattr(reranker, key) for key in _RerankerHeader.model_fields}
+            tables["reranker_statistics"] = reranker.statistics
+        fields = [f'  "{key}": {json.dumps(value, sort_keys=True)}' for key, value in header.items()]
+        fields += [f'  "{key}": {{\n{_lines(statistics)}\n  }}' for key, statistics in tables.items()]
+        return ("{\n" + ",\n".join(fields) + "\n}\n").encode()
+
+
+def _sha256(statistics: Statistics) -> str:
+    return hash_json({name: hash_bytes(peaks.astype("<f4").tobytes()) for name, peaks in statistics.items()})
+
+
+def _lines(statistics: Statistics) -> str:
+    """Nine digits give every float32 back exactly."""
+    return ",\n".join(
+        f"    {json.dumps(name)}: [{', '.join(f'{value:.9g}' for value in values.tolist())}]"
+        for name, values in sorted(statistics.items())
+    )
+
+
+def _arrays(table: dict[str, list[float]]) -> Statistics:
+    return {name: np.array(values, np.float32) for name, values in table.items()}
 
 
 def read_cache(path: Path) -> CalibrationCache:
@@ -74,15 +105,20 @@ def read_cache(path: Path) -> CalibrationCache:
                 f"reads. Upgrade triton-rag-pipeline. Or: {_REMEDY}"
             )
         header = _Header.model_validate(fields)
-        statistics = {name: np.array(values, np.float32) for name, values in fields["statistics"].items()}
+        statistics, reranker = _arrays(fields["statistics"]), None
+        if header.reranker:
+            reranker = RerankerStatistics(
+                header.reranker.weights_sha256, _arrays(fields["reranker_statistics"])
+            )
     except (ValueError, TypeError, KeyError, AttributeError) as error:
         detail = f" ({first_problem(error)})" if isinstance(error, ValidationError) else ""
         raise BadInputError(
             f"{path} is not a whole calibration cache of this program{detail}. "
             f"Name the calibration.cache in a built repository's rag_t5/1/bundle. Or: {_REMEDY}"
         ) from None
-    cache = CalibrationCache(header.weights_sha256, header.recipe, header.data, statistics)
-    if cache.statistics_sha256 != header.statistics_sha256:
+    cache = CalibrationCache(header.weights_sha256, header.recipe, header.data, statistics, reranker)
+    parts = ((cache, header), (reranker, header.reranker))
+    if any(found and said and found.statistics_sha256 != said.statistics_sha256 for found, said in parts):
         raise BadInputError(f"{path} was changed after it was written: its SHA-256 is off. {_REMEDY}")
     return cache
 
@@ -113,4 +149,12 @@ def check_weights(cache: CalibrationCache, weights_sha256: str, path: Path) -> N
         raise BadInputError(
             f"{path} was made from other weights (SHA-256 {cache.weights_sha256[:12]}; this model's is "
             f"{weights_sha256[:12]}). Name the model and revision that it came from. Or: {_REMEDY}"
+        )
+
+
+def check_reranker_weights(cached: RerankerStatistics, weights_sha256: str, path: Path) -> None:
+    if cached.weights_sha256 != weights_sha256:
+        raise BadInputError(
+            f"{path} was made with another reranker (SHA-256 {cached.weights_sha256[:12]}; this one's is "
+            f"{weights_sha256[:12]}). Name the one that it came from in reading.reranker. Or: {_REMEDY}"
         )

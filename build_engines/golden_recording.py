@@ -7,10 +7,19 @@ from evaluation.question_sets import default_questions
 from evaluation.questions import Question
 from generator.bundle.contract import BundleContract
 from generator.bundle.golden_check import logits_bytes, run_cases
-from generator.bundle.golden_results import Golden, GoldenAnswer, GoldenLogits, LogitsCase, Probe
+from generator.bundle.golden_results import (
+    Golden,
+    GoldenAnswer,
+    GoldenLogits,
+    GoldenReranker,
+    GoldenScore,
+    LogitsCase,
+    Probe,
+)
 from generator.bundle.manifest import GOLDEN, GOLDEN_LOGITS
+from generator.bundle.pair_tokenizer import PairTokenizer
 from generator.bundle.tokenizer import Tokenizer
-from generator.engines.interface import Engine
+from generator.engines.interface import Reranker
 from generator.engines.runtimes import RUNTIMES
 from generator.errors import BadInputError
 from generator.hashing import hash_bytes
@@ -31,22 +40,38 @@ _ANSWERS = 8
 _STEPS = 4
 
 
-def record_golden(
-    folder: Path, engine: Engine, tokenizer: Tokenizer, contract: BundleContract, target: str
-) -> None:
+def record_golden(folder: Path, pipeline: Pipeline, target: str, reranker: GoldenReranker | None) -> None:
     """Only the project's own questions are used, since a server shows its golden results to any caller."""
-    questions = default_questions("evaluation")
+    questions, tokenizer, contract = default_questions("evaluation"), pipeline.tokenizer, pipeline.contract
     cases = _cases(questions, tokenizer, contract)
-    logits = logits_bytes(run_cases(engine, cases))
+    logits = logits_bytes(run_cases(pipeline.engine, cases))
     golden = Golden(
         product_version=PRODUCT_VERSION,
         platform=RUNTIMES[target].platform_facts(),
         probes=[Probe(text=text, ids=tokenizer.encode(text)) for text in _probe_texts(contract)],
         logits=GoldenLogits(digest=hash_bytes(logits), cases=cases),
-        answers=_answers(questions, Pipeline(engine, tokenizer, contract)),
+        answers=_answers(questions, pipeline),
+        reranker=reranker,
     )
     (folder / GOLDEN_LOGITS).write_bytes(logits)
     (folder / GOLDEN).write_bytes(golden.model_dump_json().encode() + b"\n")
+
+
+def golden_scores(reranker: Reranker, tokenizer: PairTokenizer) -> GoldenReranker:
+    """A question beside its own passage, another's, a few words and none."""
+    own, other = default_questions("evaluation")[10:26:15]
+    texts = [(question.context or ("",))[0] for question in (own, other)]
+    pairs = tokenizer.pairs(own.question, [*texts, texts[0][:40], ""])
+    return GoldenReranker(
+        platform=RUNTIMES["cpu"].platform_facts(),
+        probes=[
+            Probe(text=text, ids=tokenizer.encode(text)) for text in (*_PROBES, "[CLS] [SEP] [UNK] ##ing")
+        ],
+        scores=[
+            GoldenScore(token_ids=pair.token_ids.tolist(), question_length=pair.question_length, score=score)
+            for pair, score in zip(pairs, reranker.score(pairs), strict=True)
+        ],
+    )
 
 
 def _probe_texts(contract: BundleContract) -> list[str]:

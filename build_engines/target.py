@@ -72,11 +72,11 @@ class CpuTarget:
 
     @contextmanager
     def open_engine(self, folder: Path, shape: ModelShape) -> Iterator[Engine]:
-        with closing(CpuEngine(folder, shape, _threads())) as engine:
+        with closing(CpuEngine(folder, shape, build_threads())) as engine:
             yield engine
 
 
-def _threads() -> int:
+def build_threads() -> int:
     """As for a server, but for the config's parameter. No result depends on it."""
     text = os.environ.get("RAG_PIPELINE_THREADS", "").strip() or "0"
     if not text.isdecimal():

@@ -8,9 +8,10 @@ from build_engines import repository
 from build_engines.build_inputs import load_contract
 from build_engines.model_files import State, model_files, parse_config, state_of
 from build_engines.reporter import Reporter
+from build_engines.reranker.checkpoint import FROM_A_FOLDER, open_reranker_checkpoint, with_reranker
 from generator.bundle.contract import BundleContract
-from generator.bundle.golden_check import check_golden_logits
-from generator.bundle.loading import Bundle, check_capacity, open_bundle
+from generator.bundle.golden_check import check_golden_logits, check_golden_scores
+from generator.bundle.loading import Bundle, check_capacity, open_bundle, open_reranker
 from generator.bundle.manifest import CONTRACT, Manifest
 from generator.engines.cpu import CpuEngine
 from generator.engines.runtimes import RUNTIMES
@@ -44,7 +45,7 @@ def verify_repository(root: Path, contract: str | None, reporter: Reporter) -> M
 
 def _check_contract(bundle: Bundle, wanted: BundleContract, origin: str) -> None:
     check_capacity(wanted, bundle.manifest, origin)
-    built = bundle.contract.to_dict()
+    built, wanted = bundle.contract.to_dict(), _as_recorded(wanted, bundle.manifest)
     differences = [
         f"{section}.{key} is {built[section][key]!r} in the bundle and {value!r} in {origin}"
         for section, keys in wanted.to_dict().items()
@@ -56,6 +57,15 @@ def _check_contract(bundle: Bundle, wanted: BundleContract, origin: str) -> None
             f"{bundle.folder / CONTRACT} is another contract: {'; '.join(differences)}. "
             f"Build with `--contract {origin}`, or pull the bundle that was."
         )
+
+
+def _as_recorded(wanted: BundleContract, manifest: Manifest) -> BundleContract:
+    """A bundle holds no path, so a reranker's folder is the bundle's own if it has the same weights."""
+    model, built = wanted.reading.reranker, manifest.reranker
+    if not (model and built and built.model is None and Path(model).expanduser().is_dir()):
+        return wanted
+    is_same = open_reranker_checkpoint(model).weights_sha256() == built.weights_sha256
+    return with_reranker(wanted, FROM_A_FOLDER) if is_same else wanted
 
 
 def _check_model_files(root: Path, folder: Path, reporter: Reporter) -> None:
@@ -81,13 +91,18 @@ def _settings(path: Path) -> Settings:
 
 
 def _check_engines(bundle: Bundle, settings: Settings, reporter: Reporter) -> None:
+    threads = settings.threads or default_threads()
+    if reranker := open_reranker(bundle, threads):
+        with closing(reranker):
+            scores = check_golden_scores(bundle, reranker, settings.require_same_bits)
+        warning = scores and scores.warning
+        reporter.note(f"Warning: {warning}" if warning else "The reranker's golden scores match bit for bit.")
     if RUNTIMES[bundle.manifest.target].needs_server:
         reporter.note(
             "Warning: the golden logits were not checked, since plans run only in a server. It checks them "
             "before its first answer; to hear the verdict, run `rag-pipeline check URL`."
         )
         return
-    threads = settings.threads or default_threads()
     with closing(CpuEngine(bundle.folder, bundle.manifest.shape, threads)) as engine:
         verdict = check_golden_logits(bundle, engine, settings.require_same_bits)
     reporter.note(

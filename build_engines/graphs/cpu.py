@@ -60,14 +60,21 @@ def write_graphs(
             graph = Graph(Path(name).stem, weights)
             write(lower(graph, checkpoint))
             graph.save(folder / name)
+    config = checkpoint.config
+    write_index(folder, precision, activation_of(checkpoint), config.gated, config, weights)
+
+
+def write_index(
+    folder: Path, precision: str, activation: str, gated: bool, config: Any, weights: WeightFile
+) -> None:
     index = {
         "format_version": files.FORMAT_VERSION,
         "precision": precision,
         "arithmetic_version": arithmetic.VERSION,
-        "activation": activation_of(checkpoint),
-        "gated": checkpoint.config.gated,
-        "feed_forward_size": checkpoint.config.feed_forward_size,
-        "layer_norm_epsilon": checkpoint.config.layer_norm_epsilon,
+        "activation": activation,
+        "gated": gated,
+        "feed_forward_size": config.feed_forward_size,
+        "layer_norm_epsilon": config.layer_norm_epsilon,
         "tensors": weights.index,
     }
     (folder / files.INDEX).write_text(json.dumps(index) + "\n", encoding="utf-8")

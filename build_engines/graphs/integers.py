@@ -1,4 +1,4 @@
-"""T5 in the `cpu` INT8 recipe. These graphs define its bits; generator/engines/kernels reproduces them.
+"""The `cpu` INT8 recipe. These graphs define its bits; generator/engines/kernels reproduces them.
 
 Scales belong to one token, and no float is ever summed along an axis, unless it holds a small enough integer.
 """
@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from build_engines.checkpoint import Checkpoint
-from build_engines.graphs.floats import FloatLowering
+from build_engines.graphs.floats import FloatLowering, FloatOps
 from build_engines.graphs.quantize import Floats, quantize_matrix
 from build_engines.graphs.t5 import Product
 from build_engines.graphs.writer import Graph, Value
@@ -17,22 +17,20 @@ from generator.engines.arithmetic import EXP2_RANGE, WIDE_LEVELS
 from generator.errors import BadInputError
 
 
-class IntegerLowering(FloatLowering):
-    def __init__(self, graph: Graph, checkpoint: Checkpoint, statistics: Mapping[str, Floats]) -> None:
-        super().__init__(graph, checkpoint)
-        self.statistics = statistics
+class IntegerOps(FloatOps):
+    statistics: Mapping[str, Floats]
 
-    def product(self, hidden: Value, product: Product) -> list[Value]:
-        graph, op, name = self.graph, self.graph.op, product.name
-        matrix = self.matrix(product)
+    def integer_product(self, hidden: Value, name: str, matrix: Floats, norm: Floats | None = None) -> Value:
+        """`hidden` times `matrix`, which is overwritten. `norm` is the gain of an RMS norm to pass first."""
+        graph, op = self.graph, self.graph.op
         peaks = self.statistics.get(name)
         if peaks is None or peaks.shape != matrix.shape[:1]:
             raise BadInputError(f"The calibration has no {len(matrix)} values for {name}; calibrate again.")
         weight = quantize_matrix(name, matrix, peaks, arithmetic.WEIGHT_LEVELS, fit_lanes=True)
-        gain = (self.gain(product) if product.norm else np.float32(1)) / weight.smoothing
+        gain = (np.float32(1) if norm is None else norm) / weight.smoothing
         smoothed = op("Mul", hidden, graph.weight(f"{name}.gain", gain))
         levels, scale = self._quantize(smoothed, arithmetic.ACTIVATION_LEVELS)
-        if product.norm:  # a norm only scales its row, so it need not touch the integers
+        if norm is not None:  # a norm only scales its row, so it need not touch the integers
             scale = op("Div", scale, self._root_mean_square(hidden))
         sums = op(
             "MatMulInteger",
@@ -41,7 +39,7 @@ class IntegerLowering(FloatLowering):
             graph.constant(arithmetic.ACTIVATION_ZERO, np.uint8),
         )
         scaled = op("Mul", graph.cast(sums, np.float32), scale)
-        return self.split(op("Mul", scaled, graph.weight(f"{name}.scales", weight.scales)), product)
+        return op("Mul", scaled, graph.weight(f"{name}.scales", weight.scales))
 
     def attend(self, queries: Value, keys: Value, values: Value, bias: Value | None) -> Value:
         op = self.graph.op
@@ -117,3 +115,13 @@ class IntegerLowering(FloatLowering):
 
     def _transpose(self, x: Value) -> Value:
         return self.graph.op("Transpose", x, perm=[0, 1, 3, 2])
+
+
+class IntegerLowering(IntegerOps, FloatLowering):
+    def __init__(self, graph: Graph, checkpoint: Checkpoint, statistics: Mapping[str, Floats]) -> None:
+        super().__init__(graph, checkpoint)
+        self.statistics = statistics
+
+    def product(self, hidden: Value, product: Product) -> list[Value]:
+        norm = self.gain(product) if product.norm else None
+        return self.split(self.integer_product(hidden, product.name, self.matrix(product), norm), product)

@@ -1,4 +1,4 @@
-"""Holds an engine to the logits that it gave when its bundle was built."""
+"""Holds the engines to the logits and scores that they gave when their bundle was built."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,8 +7,8 @@ import numpy as np
 
 from generator.bundle.golden_results import LogitsCase
 from generator.bundle.loading import Bundle
-from generator.bundle.manifest import GOLDEN_LOGITS, REMEDY
-from generator.engines.interface import Engine, Logits, Step
+from generator.bundle.manifest import GOLDEN, GOLDEN_LOGITS, REMEDY
+from generator.engines.interface import Engine, Logits, Pair, Reranker, Step
 from generator.engines.runtimes import RUNTIMES
 from generator.errors import BundleError, EngineError
 from generator.hashing import hash_bytes
@@ -20,7 +20,7 @@ TOLERANCE = {"fp32": 0.001, "int8": 0.15}
 
 @dataclass(frozen=True, slots=True)
 class GoldenVerdict:
-    digest: str  # of the logits that this machine gave
+    digest: str  # of the logits or scores that this machine gave
     warning: str | None  # set when they are near the recorded ones, but not the same bits
 
 
@@ -35,8 +35,37 @@ def check_golden_logits(bundle: Bundle, engine: Engine, require_same_bits: bool)
     if digest == bundle.golden.logits.digest:
         return GoldenVerdict(digest, None)
 
-    apart, tolerance = deviation(logits, bundle.golden_logits), TOLERANCE[bundle.manifest.precision]
     changes = _platform_changes(bundle.golden.platform, RUNTIMES[bundle.manifest.target].platform_facts())
+    apart = deviation(logits, bundle.golden_logits)
+    return GoldenVerdict(digest, _other_bits(bundle, "logits", failed, apart, changes, require_same_bits))
+
+
+def check_golden_scores(
+    bundle: Bundle, reranker: Reranker | None, require_same_bits: bool
+) -> GoldenVerdict | None:
+    """As `check_golden_logits`, for what `open_reranker` gave. None for a bundle with no reranker."""
+    if bundle.reranker is None or reranker is None:
+        return None
+    golden, failed = bundle.reranker.golden, f"The reranker's golden scores in {bundle.folder / GOLDEN} fail"
+    pairs = [Pair(np.array(case.token_ids, np.int32), case.question_length) for case in golden.scores]
+    try:
+        scores = np.array([reranker.score(pairs)], np.float32)
+    except EngineError as error:
+        raise BundleError(f"{failed}: the reranker did not run ({error}). {REMEDY}") from None
+    recorded = np.array([[case.score for case in golden.scores]], np.float32)
+    digest = hash_bytes(logits_bytes(scores))
+    if digest == hash_bytes(logits_bytes(recorded)):
+        return GoldenVerdict(digest, None)
+    changes = _platform_changes(golden.platform, RUNTIMES["cpu"].platform_facts())
+    apart = deviation(scores, recorded, least_spread=1.0)
+    return GoldenVerdict(digest, _other_bits(bundle, "scores", failed, apart, changes, require_same_bits))
+
+
+def _other_bits(
+    bundle: Bundle, results: str, failed: str, apart: float, changes: str, require_same_bits: bool
+) -> str:
+    """The warning for results that are not the recorded bits, unless they must not be served at all."""
+    tolerance = TOLERANCE[bundle.manifest.precision]
     if not changes:
         raise BundleError(
             f"{failed}: on the platform that recorded them the engines give other bits "
@@ -53,10 +82,9 @@ def check_golden_logits(bundle: Bundle, engine: Engine, require_same_bits: bool)
         raise BundleError(
             f"{failed}: require_same_bits is set, and this platform gives other bits ({changes}). {remedy}"
         )
-    return GoldenVerdict(
-        digest,
-        f"This platform gives other bits than the one that recorded the golden logits ({changes}). They "
-        f"deviate by {apart:.2g}, within the {tolerance} allowed, but a few answers may differ. {remedy}",
+    return (
+        f"This platform gives other bits than the one that recorded the golden {results} ({changes}). They "
+        f"deviate by {apart:.2g}, within the {tolerance} allowed, but a few answers may differ. {remedy}"
     )
 
 
@@ -83,11 +111,11 @@ def logits_bytes(logits: Logits) -> bytes:
     return logits.astype("<f4").tobytes()
 
 
-def deviation(logits: Logits, recorded: Logits) -> float:
+def deviation(logits: Logits, recorded: Logits, least_spread: float = 0.0) -> float:
     """The worst step's root-mean-square difference, as a share of the spread of its recorded logits."""
     with np.errstate(all="ignore"):
         difference = np.sqrt(np.mean(np.square(logits.astype(np.float64) - recorded), axis=1))
-        return float(np.max(difference / recorded.std(axis=1)))
+        return float(np.max(difference / np.maximum(recorded.std(axis=1), least_spread)))
 
 
 def _platform_changes(recorded: dict[str, str], here: dict[str, str]) -> str:

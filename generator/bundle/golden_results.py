@@ -1,6 +1,6 @@
 """golden.json: what the tokenizer, the engines and the whole pipeline gave when the bundle was built."""
 
-from generator.bundle.manifest import Record, Sha256
+from generator.bundle.manifest import Record, Sha256, WithReranker
 
 
 class Probe(Record):
@@ -37,9 +37,22 @@ class GoldenAnswer(Record):
     logits_digest: str
 
 
-class Golden(Record):
+class GoldenScore(Record):
+    token_ids: list[int]
+    question_length: int
+    score: float
+
+
+class GoldenReranker(Record):
+    platform: dict[str, str]  # the CPU's, whatever the target
+    probes: list[Probe]
+    scores: list[GoldenScore]
+
+
+class Golden(WithReranker):
     product_version: str
     platform: dict[str, str]
     probes: list[Probe]
     logits: GoldenLogits
     answers: list[GoldenAnswer]
+    reranker: GoldenReranker | None = None

@@ -1,33 +1,48 @@
 """Opens a bundle, or says which file is wrong. Nothing here repairs, rebuilds or falls back."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from pydantic import ValidationError
 
 from generator.bundle.contract import BundleContract, parse_stored_contract
-from generator.bundle.golden_results import Golden
+from generator.bundle.golden_results import Golden, GoldenReranker, Probe
 from generator.bundle.manifest import (
     CONTRACT,
     GOLDEN,
     GOLDEN_LOGITS,
     MANIFEST,
     REMEDY,
+    RERANKER,
+    RERANKER_TOKENIZER,
     TOKENIZER,
     Manifest,
     check_seal,
     first_problem,
     parse_manifest,
 )
+from generator.bundle.pair_tokenizer import PairTokenizer
 from generator.bundle.tokenizer import Tokenizer
-from generator.engines.interface import Logits
+from generator.engines.interface import Logits, Reranker, RerankerShape
 from generator.errors import BadInputError, BundleError
 from generator.hashing import hash_bytes, hash_file
 
 BUNDLE_PATH = Path("rag_t5/1/bundle")  # within a repository
+
+
+Parsed = TypeVar("Parsed", Tokenizer, PairTokenizer)
+
+
+@dataclass(frozen=True, slots=True)
+class BundledReranker:
+    folder: Path
+    shape: RerankerShape
+    tokenizer: PairTokenizer
+    golden: GoldenReranker
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,26 +53,44 @@ class Bundle:
     tokenizer: Tokenizer
     golden: Golden
     golden_logits: Logits  # [steps, vocab]
+    reranker: BundledReranker | None = None
 
 
 def open_bundle(folder: Path | str) -> Bundle:
-    """Check all that can be checked without running the engines; `check_golden_logits` does the rest."""
+    """Check all that can be checked without running the engines; golden_check.py does the rest."""
     folder = Path(folder)
     data, manifest = _read_manifest(folder)
     # What is parsed is the very bytes that were hashed, even if a build replaces the folder meanwhile.
-    held = {name: _read(folder / name) for name in (CONTRACT, TOKENIZER, GOLDEN, GOLDEN_LOGITS)}
+    parsed = (CONTRACT, TOKENIZER, GOLDEN, GOLDEN_LOGITS, RERANKER_TOKENIZER)
+    held = {name: _read(folder / name) for name in parsed if name in manifest.files}
     _check_hashes(folder, manifest, held)
     golden = _parse_golden(held[GOLDEN], folder / GOLDEN)
+    contract = _parse_contract(held[CONTRACT], folder / CONTRACT, manifest)
     bundle = Bundle(
         folder=folder,
         manifest=manifest,
-        contract=_parse_contract(held[CONTRACT], folder / CONTRACT, manifest),
-        tokenizer=_parse_tokenizer(held[TOKENIZER], folder / TOKENIZER, manifest, golden),
+        contract=contract,
+        tokenizer=_parse_tokenizer(
+            lambda: Tokenizer(held[TOKENIZER].decode(), manifest.shape.end_token_id),
+            folder / TOKENIZER,
+            manifest,
+            golden.probes,
+        ),
         golden=golden,
         golden_logits=_parse_logits(held[GOLDEN_LOGITS], folder / GOLDEN_LOGITS, manifest, golden),
+        reranker=_parse_reranker(held, folder, manifest, contract, golden),
     )
     check_seal(data, str(folder / MANIFEST))
     return bundle
+
+
+def open_reranker(bundle: Bundle, threads: int) -> Reranker | None:
+    """On the CPU, whatever the bundle's target. Hold it to `check_golden_scores` before serving with it."""
+    if bundle.reranker is None:
+        return None
+    from generator.engines.cpu import CpuReranker
+
+    return CpuReranker(bundle.reranker.folder, bundle.reranker.shape, threads)
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -141,16 +174,37 @@ def _parse_contract(data: bytes, path: Path, manifest: Manifest) -> BundleContra
     return contract
 
 
-def _parse_tokenizer(data: bytes, path: Path, manifest: Manifest, golden: Golden) -> Tokenizer:
+def _parse_reranker(
+    held: dict[str, bytes], folder: Path, manifest: Manifest, contract: BundleContract, golden: Golden
+) -> BundledReranker | None:
+    parts = {CONTRACT: contract.reading.reranker, MANIFEST: manifest.reranker, GOLDEN: golden.reranker}
+    if not any(parts.values()):
+        return None
+    if not (contract.reading.reranker and manifest.reranker and golden.reranker and golden.reranker.scores):
+        lacking = next((name for name, part in parts.items() if not part), GOLDEN)
+        raise BundleError(f"{folder / lacking} lacks the reranker that the rest of the bundle has. {REMEDY}")
+    shape = manifest.reranker.shape
+    tokenizer = _parse_tokenizer(
+        lambda: PairTokenizer(held[RERANKER_TOKENIZER].decode(), shape),
+        folder / RERANKER_TOKENIZER,
+        manifest,
+        golden.reranker.probes,
+    )
+    return BundledReranker(folder / RERANKER, shape, tokenizer, golden.reranker)
+
+
+def _parse_tokenizer(
+    parse: Callable[[], Parsed], path: Path, manifest: Manifest, probes: list[Probe]
+) -> Parsed:
     built_with = manifest.libraries.get("tokenizers")
     remedy = (
         f"Install tokenizers=={built_with}, which the bundle was built with. If it is installed: {REMEDY}"
     )
     try:
-        tokenizer = Tokenizer(data.decode(), manifest.shape.end_token_id)
+        tokenizer = parse()
     except Exception as error:  # the tokenizers library raises nothing narrower
         raise BundleError(f"{path} does not load ({error}). {remedy}") from None
-    for probe in golden.probes:
+    for probe in probes:
         if (ids := tokenizer.encode(probe.text)) != probe.ids:
             raise BundleError(
                 f"{path} gives the ids {ids} for the probe text {probe.text!r}, "

@@ -2,16 +2,16 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError
+from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError, model_serializer
 
-from generator.engines.interface import ModelShape
+from generator.engines.interface import ModelShape, RerankerShape
 from generator.errors import BundleError
 from generator.hashing import hash_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # the newest that this release reads
 
 MANIFEST = "manifest.json"
 CONTRACT = "contract.toml"
@@ -20,6 +20,8 @@ GOLDEN = "golden.json"
 GOLDEN_LOGITS = "golden_logits.bin"
 CALIBRATION_CACHE = "calibration.cache"
 TIMING_CACHE = "timing.cache"
+RERANKER = "reranker"  # a folder
+RERANKER_TOKENIZER = f"{RERANKER}/{TOKENIZER}"
 # These record how the engines were made and how they behaved. They cannot change an answer.
 _OUTSIDE_THE_ID = (GOLDEN, GOLDEN_LOGITS, CALIBRATION_CACHE, TIMING_CACHE)
 _REQUIRED = (CONTRACT, TOKENIZER, GOLDEN, GOLDEN_LOGITS)
@@ -34,6 +36,16 @@ class Record(BaseModel):
     """Unknown keys are ignored, so a release may add some without a new format version."""
 
     model_config = ConfigDict(frozen=True)
+
+
+class WithReranker(Record):
+    """Has no `reranker` key where there is none, so that such a record is written as format 1 has it."""
+
+    @model_serializer(mode="wrap")
+    def _leave_out_none(self, serialize: Callable[[Any], dict[str, Any]]) -> dict[str, Any]:
+        return {
+            key: value for key, value in serialize(self).items() if key != "reranker" or value is not None
+        }
 
 
 class ModelOrigin(Record):
@@ -71,7 +83,27 @@ class Capacity(Record):
     max_beam_width: int
 
 
-class Manifest(Record):
+class RerankerAccuracy(Record):
+    """The reranker's gate: INT8's scores against FP32's. Errors are in logits."""
+
+    questions: int
+    pairs: int
+    same_best: float  # the share of questions whose best passage is the same, from 0 to 1
+    spread: float  # the standard deviation of FP32's scores
+    error: float  # root mean square
+    max_error: float
+
+
+class RerankerManifest(ModelOrigin):
+    """It has the bundle's precision, and runs on the CPU whatever the target."""
+
+    shape: RerankerShape
+    recipe: dict[str, Any]
+    statistics_sha256: Sha256 | None
+    accuracy: RerankerAccuracy | None
+
+
+class Manifest(WithReranker):
     format_version: int
     bundle_id: Sha256
     target: Annotated[str, StringConstraints(pattern=r"^(cpu|tensorrt)$")]
@@ -88,6 +120,12 @@ class Manifest(Record):
     platform: dict[str, str]
     inputs_sha256: Sha256  # of all that the build was given; a build that finds its own has nothing to do
     files: dict[str, Sha256]
+    reranker: RerankerManifest | None = None
+
+
+def format_version(has_reranker: bool) -> int:
+    """The oldest format that holds the bundle, so that earlier releases read all that they can serve."""
+    return 2 if has_reranker else 1
 
 
 def bundle_id_of(target: str, precision: str, shape: Mapping[str, int], files: Mapping[str, str]) -> str:
@@ -121,7 +159,7 @@ def parse_manifest(data: bytes, origin: str) -> Manifest:
                 f"{origin} names {name!r}, a path outside the bundle's own files. No build writes that, "
                 "so do not trust where it came from; write a new bundle with `rag-pipeline build`."
             )
-    for name in _REQUIRED:
+    for name in (*_REQUIRED, RERANKER_TOKENIZER) if manifest.reranker else _REQUIRED:
         if name not in manifest.files:
             raise BundleError(f"{origin} is damaged (it does not list {name}). {REMEDY}")
     return manifest

@@ -1,4 +1,4 @@
-"""What search needs from a T5, whatever runs it."""
+"""What search needs from a T5, and reading from a reranker, whatever runs them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -58,5 +58,34 @@ class Engine(Protocol):
 
     def step(self, steps: Sequence[Step]) -> list[Decoded | EngineError]:
         """Advance each row by one token. Rows may be at different positions."""
+
+    def close(self) -> None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class RerankerShape:
+    """The sizes of a BERT cross-encoder, as the manifest records them."""
+
+    vocab_size: int
+    model_size: int
+    heads: int
+    head_size: int
+    layers: int
+    max_tokens: int  # of one pair
+
+
+@dataclass(frozen=True, slots=True)
+class Pair:
+    """`[CLS] question [SEP] passage [SEP]`."""
+
+    token_ids: TokenIds
+    question_length: int  # the tokens from here on have segment 1
+
+
+class Reranker(Protocol):
+    """A score depends on its own pair alone, bit for bit: never on the others, their order or threads."""
+
+    def score(self, pairs: Sequence[Pair]) -> list[float]:
+        """Raw logits, higher for a better passage. Raises EngineError, also for one that is not finite."""
 
     def close(self) -> None: ...

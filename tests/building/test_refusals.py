@@ -23,7 +23,7 @@ def verify(repository, contract=None):
 
 
 def newer_format(folder):
-    edit_json(folder / "manifest.json", lambda manifest: manifest.update(format_version=2, files=[]))
+    edit_json(folder / "manifest.json", lambda manifest: manifest.update(format_version=3, files=[]))
 
 
 def another_delimiter_piece(folder):
@@ -67,7 +67,7 @@ DAMAGE = {
         lambda folder: flip_bit(folder / "weights.bin"),
         r"weights\.bin has the SHA-256.*pull",
     ),
-    "a newer format": (newer_format, r"manifest\.json has format_version 2, newer.*Upgrade"),
+    "a newer format": (newer_format, r"manifest\.json has format_version 3, newer.*Upgrade"),
     "other token ids": (another_delimiter_piece, r"tokenizer\.json gives the ids .*'Answer:'.*Install"),
     "a contract past the engines": (longer_contract, r"contract\.toml asks for .* 129.*hold 128.*build"),
     "other logits": (other_weights, r"golden_logits\.bin fail.*build --force"),

@@ -11,11 +11,11 @@ from unittest import mock
 
 from generator.engines import arithmetic, cpu
 from generator.engines.kernels import engine as cpu_kernels
-from generator.engines.kernels import numerics, products
+from generator.engines.kernels import numerics, rows, t5
 from generator.engines.kernels.language import FLOATS, INTS, LANES, Variable
 from generator.engines.kernels.program import Machine
 
-_row_quantizer = products.Quantize._quantizer
+_row_quantizer = rows.Quantize._quantizer
 
 
 def _batch_quantizer(self, read, levels):
@@ -32,8 +32,8 @@ def _batch_quantizer(self, read, levels):
 class _PerBatchEngine(cpu_kernels.KernelEngine):
     def __init__(self, files, shape, threads, isa):
         super().__init__(files, shape, threads, isa)
-        with mock.patch.object(products.Quantize, "_quantizer", _batch_quantizer):
-            self._shared_scales = Machine(isa, self._model.constants)
+        with mock.patch.object(rows.Quantize, "_quantizer", _batch_quantizer):
+            self._shared_scales = Machine(isa, t5.KERNELS, self._model.constants)
 
     def _step(self, steps):
         if len(steps) == 1:

@@ -32,7 +32,7 @@ from generator.engines.kernels.language import (
     Value,
     Variable,
 )
-from generator.engines.kernels.memory import aligned_empty
+from generator.engines.kernels.memory import address, aligned_empty
 from generator.engines.kernels.numerics import Constants
 
 GROUP_ROWS = 48  # whole blocks of LANES keys, so that no two tasks write to one cell
@@ -52,6 +52,13 @@ class Group(NamedTuple):
 
 def new_store(leading: tuple[int, ...], tokens: int, head_size: int) -> Store:
     return aligned_empty((*leading, -(-tokens // LANES) * LANES * (head_size + 2)), np.int32)
+
+
+def groups_of(store: Store, head_size: int, length: int, first_row: int = 0) -> list[Group]:
+    """The groups of a whole sequence, whose rows start at `first_row`."""
+    place = (address(store), capacity_of(store, head_size), length)
+    starts = range(0, length, GROUP_ROWS)
+    return [Group(*place, first_row + start, min(GROUP_ROWS, length - start), start) for start in starts]
 
 
 def capacity_of(store: Store, head_size: int) -> int:
@@ -175,7 +182,7 @@ class Attend:
             multiply("words", Operands(queries, at.keys, scores, rows, blocks, half, *strides))
             with code.loop(rows) as row:
                 position, scale = at.first_position + first + row, scales.load(F32, row)
-                best = self._scale_scores(at, scores + row * padded, scale, position)
+                best = self._scale_scores(at, scores + row * padded, scale, position, constants)
                 _softmax(at, scores + row * padded, best, largest, weights + row * padded // 2)
                 scales[row] = numerics.spoil(numerics.spoil(largest * (1 / WIDE_LEVELS), scale), best)
             steps, across = (at.length + 1) // 2, (padded // 2, LANES, size, size)
@@ -191,7 +198,9 @@ class Attend:
             peaks.value = peaks.value.at_least(numerics.magnitude(at.value_scales.load(FLOATS, key)))
         return numerics.largest([peaks.value])
 
-    def _scale_scores(self, at: _Task, scores: Pointer, query_scale: Value, position: Value) -> Value:
+    def _scale_scores(
+        self, at: _Task, scores: Pointer, query_scale: Value, position: Value, constants: Constants
+    ) -> Value:
         """Turn one query's integer scores into floats with their bias, and give the largest."""
         code, reach = position.code, self.bias_reach
         bias = self.bias + at.head * (reach * 2 + 1)
@@ -200,7 +209,7 @@ class Attend:
         def scaled(key: Value) -> Value:
             column = (key - position + reach).at_least(0).at_most(reach * 2 + 1 - LANES)
             score = scores.load(INTS, key).to(F32) * query_scale * at.key_scales.load(FLOATS, key)
-            return score + bias.load(FLOATS, column)
+            return score if constants.is_bert else score + bias.load(FLOATS, column)
 
         def keep(key: Value, score: Value) -> None:
             scores[key] = score

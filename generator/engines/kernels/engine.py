@@ -9,12 +9,13 @@ import numpy as np
 
 from generator.engines.arithmetic import MAX_KEYS
 from generator.engines.interface import Decoded, ModelShape, Step, TokenIds
-from generator.engines.kernels.attention import GROUP_ROWS, Group, Store, capacity_of, copy_store, new_store
+from generator.engines.kernels.attention import Group, Store, capacity_of, copy_store, groups_of, new_store
 from generator.engines.kernels.isa import InstructionSet
+from generator.engines.kernels.layers import Scratch
 from generator.engines.kernels.memory import address, aligned_empty
-from generator.engines.kernels.model import Model, Scratch
 from generator.engines.kernels.program import Blank, Program, machine_for
-from generator.engines.kernels.thread_pool import ThreadPool
+from generator.engines.kernels.t5 import KERNELS, T5
+from generator.engines.kernels.thread_pool import ThreadPool, share_out
 from generator.engines.onnx.files import EngineFiles
 from generator.errors import EngineError
 
@@ -30,27 +31,23 @@ class _Memory:
 class KernelEngine:
     def __init__(self, files: EngineFiles, shape: ModelShape, threads: int, isa: InstructionSet) -> None:
         self.shape = shape
-        self._model = Model(files, shape)
-        self._scratches: list[Scratch | None] = [None] * threads
+        self._model = T5(files, shape)
+        self._scratches = [Scratch(self._model.constants, files.feed_forward_size) for _ in range(threads)]
         self._logits = aligned_empty((0, self._model.logits_size), np.float32)
         self._one_call = threading.Lock()  # calls share the scratch space
-        self._pool = ThreadPool(machine_for(isa, self._model.constants), threads)
+        self._pool = ThreadPool(machine_for(isa, KERNELS, self._model.constants), threads)
 
     def encode(self, prompts: Sequence[TokenIds]) -> list[Any | EngineError]:
         results: list[Any] = [self._check_tokens(prompt) for prompt in prompts]
         sound = [index for index, error in enumerate(results) if error is None]
-        sound.sort(key=lambda index: -len(prompts[index]))
-        count = min(len(sound), len(self._scratches))
-        chains: list[list[Program]] = [[] for _ in range(count)]
-        loads = [0] * count
+        shares = share_out([len(prompts[index]) for index in sound], len(self._scratches))
+        chains: list[list[Program]] = [[] for _ in shares]
         with self._one_call:
-            for index in sound:
-                chain = loads.index(min(loads))
-                loads[chain] += len(prompts[index])
-                results[index], program = self._encoder_program(prompts[index], chain)
-                chains[chain].append(program)
-            if chains:
-                self._pool.run(chains)
+            for chain, share, scratch in zip(chains, shares, self._scratches, strict=False):
+                for index in map(sound.__getitem__, share):
+                    results[index], program = self._encoder_program(prompts[index], scratch)
+                    chain.append(program)
+            self._pool.run(chains)
         return results
 
     def step(self, steps: Sequence[Step]) -> list[Decoded | EngineError]:
@@ -75,24 +72,14 @@ class KernelEngine:
             )
         return None
 
-    def _scratch(self, chain: int, rows: int) -> Scratch:
-        scratch = self._scratches[chain]
-        if scratch is None or scratch.rows < rows:
-            scratch = self._scratches[chain] = Scratch(self._model, 1 << (rows - 1).bit_length())
-        return scratch
-
-    def _encoder_program(self, prompt: TokenIds, chain: int) -> tuple[_Memory, Program]:
+    def _encoder_program(self, prompt: TokenIds, scratch: Scratch) -> tuple[_Memory, Program]:
         shape, length = self.shape, len(prompt)
         own = new_store((shape.heads,), length, shape.head_size)
         cross = new_store((shape.decoder_layers, shape.heads), length, shape.head_size)
-
-        def groups(store: Store) -> list[Group]:
-            place = (address(store), capacity_of(store, shape.head_size), length)
-            starts = range(0, length, GROUP_ROWS)
-            return [Group(*place, start, min(GROUP_ROWS, length - start), start) for start in starts]
-
-        token_ids, buffers = np.array(prompt, np.int32), self._scratch(chain, length).buffers
-        program = Model.bind(self._model.encoder, token_ids, groups(own), groups(cross), buffers, own)
+        groups = groups_of(own, shape.head_size, length), groups_of(cross, shape.head_size, length)
+        program = self._model.encoder.program(
+            np.array(prompt, np.int32), *groups, scratch.buffers(length), own
+        )
         return _Memory(cross, length), program
 
     def _step(self, steps: Sequence[Step]) -> list[Decoded]:
@@ -109,9 +96,9 @@ class KernelEngine:
                 own.append(Group(store, capacity, cache.length, len(own), 1, cache.length - 1))
         if len(self._logits) < len(own):
             self._logits = aligned_empty((len(own), self._model.logits_size), np.float32)
-        buffers = self._scratch(0, len(own)).buffers | {Blank.LOGITS: self._logits}
+        buffers = self._scratches[0].buffers(len(own)) | {Blank.LOGITS: self._logits}
         token_ids = np.concatenate([step.tokens for step in steps], dtype=np.int32)
-        self._pool.run([[Model.bind(self._model.decoder, token_ids, own, cross, buffers)]])
+        self._pool.run([[self._model.decoder.program(token_ids, own, cross, buffers)]])
         logits = self._logits[:, : self.shape.vocab_size]
         return [
             Decoded(logits[group.first_row : group.first_row + group.rows].copy(), cache)

@@ -23,6 +23,7 @@ class Constants:
     activation: str
     gated: bool
     layer_norm_epsilon: float
+    is_bert: bool = False  # its products add a bias, and its attention scores do not
 
 
 def round_to_int(x: Value) -> Value:
@@ -67,5 +68,12 @@ def exp2(x: Value, shift: int = 0) -> Value:
 def activation(x: Value, name: str) -> Value:
     if name == "relu":
         return spoil(x.at_least(0), x)
-    exponent = x * polynomial(x * x, arithmetic.GATE_POLYNOMIALS[name])
-    return x / (exp2(exponent.at_least(-arithmetic.EXP2_RANGE).at_most(arithmetic.EXP2_RANGE)) + 1)
+    return x / _one_plus_exp2(x * polynomial(x * x, arithmetic.GATE_POLYNOMIALS[name]))
+
+
+def tanh(x: Value) -> Value:
+    return spoil(x.like(2) / _one_plus_exp2(x * (-2 * arithmetic.LOG2_E)) - 1, x)
+
+
+def _one_plus_exp2(x: Value) -> Value:
+    return exp2(x.at_least(-arithmetic.EXP2_RANGE).at_most(arithmetic.EXP2_RANGE)) + 1

@@ -17,22 +17,12 @@ import numpy as np
 from llvmlite import binding, ir
 from numpy.typing import NDArray
 
-from generator.engines.kernels import attention, products
 from generator.engines.kernels.isa import InstructionSet, write_multiply
 from generator.engines.kernels.language import I32, I64, POINTER, VOID, Code, Pointer, Value, Variable
 from generator.engines.kernels.memory import address, aligned_empty
 from generator.engines.kernels.numerics import Constants
 
-KERNELS: tuple[Any, ...] = (
-    products.Embed,
-    products.Quantize,
-    products.NormalizeAndQuantize,
-    products.Product,
-    products.AddProduct,
-    products.ActivateProduct,
-    attention.Remember,
-    attention.Attend,
-)
+Kernels = tuple[Any, ...]
 
 # A program is rows of int64. The first three hold one counter each, apart so that they share no cache line.
 _ROW = 16
@@ -48,19 +38,19 @@ Argument = int | NDArray[Any]  # or a `Blank`, which is filled in when the templ
 
 class Blank(IntEnum):
     ROWS, ROW_TASKS, PANEL_TASKS, TOKEN_IDS, OWN, OWN_COUNT, CROSS, CROSS_COUNT = range(1, 9)
-    HIDDEN, WIDE, ATTENDED, LEVELS, ROW_SCALES, LOGITS = range(9, 15)
+    HIDDEN, WIDE, ATTENDED, LEVELS, ROW_SCALES, LOGITS, ALL_HIDDEN = range(9, 16)
 
 
 class Machine:
     """The compiled kernels."""
 
-    def __init__(self, isa: InstructionSet, constants: Constants) -> None:
+    def __init__(self, isa: InstructionSet, kernels: Kernels, constants: Constants) -> None:
         module = ir.Module()
         write_multiply(module, isa, "bytes")
         write_multiply(module, isa, "words")
-        for kernel in KERNELS:
+        for kernel in kernels:
             _write_kernel(module, kernel, constants)
-        _write_runner(module)
+        _write_runner(module, kernels)
         self._code = compile_module(module, isa)
         self._run = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self._code.get_function_address("run"))
 
@@ -81,14 +71,15 @@ class Program:
 class Template:
     """A program with blanks for what changes between calls."""
 
-    def __init__(self) -> None:
+    def __init__(self, kernels: Kernels) -> None:
+        self._kernels = kernels
         self._phases: list[list[Argument]] = []
         self._tasks_each: list[int] = []
 
     def add(self, kernel: Any, count: Blank, tasks_each: int, **arguments: Argument) -> None:
         """A phase of `count` times `tasks_each` tasks."""
         ordered = [arguments[field.name] for field in dataclasses.fields(kernel)]
-        phase: list[Argument] = [0, count, KERNELS.index(kernel), *ordered]
+        phase: list[Argument] = [0, count, self._kernels.index(kernel), *ordered]
         self._phases.append(phase + [0] * (_ROW - len(phase)))
         self._tasks_each.append(tasks_each)
 
@@ -126,7 +117,7 @@ def _write_kernel(module: Any, kernel: Any, constants: Constants) -> None:
     code.finish()
 
 
-def _write_runner(module: Any) -> None:
+def _write_runner(module: Any, kernels: Kernels) -> None:
     """A task is claimed only once it can start, so a thread that sleeps or comes late holds nobody up."""
     code = Code(module, "run", POINTER)
     builder, (table,) = code.builder, code.arguments
@@ -151,7 +142,7 @@ def _write_runner(module: Any) -> None:
             idle.value = code.constant(0)
             swap = builder.cmpxchg(claimed.ir, task.ir, (task + 1).ir, "seq_cst")
             with code.when(Value(code, builder.extract_value(swap, 1))):
-                for index, kernel in enumerate(KERNELS):
+                for index, kernel in enumerate(kernels):
                     with code.when(phase(_KERNEL).load(I64).equals(index)):
                         code.call(kernel.__name__, VOID, phase(_ARGUMENTS), task - start)
                 builder.atomic_rmw("add", done.ir, I64(1), "seq_cst")

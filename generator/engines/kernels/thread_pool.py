@@ -11,6 +11,17 @@ Chain = Sequence[Program]  # programs that share scratch space, and so run in or
 _THREADS_PER_CHAIN = 16  # few phases have more tasks than this; further threads would only wait
 
 
+def share_out(lengths: Sequence[int], threads: int) -> list[list[int]]:
+    """The indices of `lengths`, in at most `threads` shares of about equal length."""
+    shares: list[list[int]] = [[] for _ in range(min(len(lengths), threads))]
+    loads = [0] * len(shares)
+    for index in sorted(range(len(lengths)), key=lambda index: -lengths[index]):
+        lightest = loads.index(min(loads))
+        loads[lightest] += lengths[index]
+        shares[lightest].append(index)
+    return shares
+
+
 class ThreadPool:
     def __init__(self, machine: Machine, threads: int) -> None:
         self._machine = machine
@@ -27,7 +38,7 @@ class ThreadPool:
 
         The caller passes through every chain, so the work gets done even if no helper is ever scheduled.
         """
-        for calls in self._calls[: len(chains) * _THREADS_PER_CHAIN - 1]:
+        for calls in self._calls[: max(len(chains) * _THREADS_PER_CHAIN - 1, 0)]:
             calls.put(chains)
         self._work(chains, 0)
 

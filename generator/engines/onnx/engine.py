@@ -25,7 +25,7 @@ Result = TypeVar("Result")
 class GraphEngine:
     def __init__(self, folder: Path, shape: ModelShape, threads: int) -> None:
         self.shape = shape
-        self._sessions = {name: _open(folder / name) for name in (files.ENCODER, files.DECODER)}
+        self._sessions = {name: open_session(folder / name) for name in (files.ENCODER, files.DECODER)}
         self._pool = ThreadPoolExecutor(threads, thread_name_prefix="engine")
         self._cross, self._past, self._present = (
             [name for layer in range(shape.decoder_layers) for name in files.pair_names(kind, layer)]
@@ -72,7 +72,7 @@ class GraphEngine:
         return Decoded(outputs["logits"][:, 0], [outputs[name] for name in self._present])
 
 
-def _open(path: Path) -> Any:
+def open_session(path: Path) -> Any:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     # Fusions would change the roundings that the graphs spell out.

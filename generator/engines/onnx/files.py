@@ -13,6 +13,7 @@ from generator.errors import BundleError
 FORMAT_VERSION = 1
 ENCODER = "encoder.onnx"
 DECODER = "decoder.onnx"
+SCORER = "scorer.onnx"  # a reranker's one graph
 WEIGHTS = "weights.bin"
 INDEX = "engine.json"
 

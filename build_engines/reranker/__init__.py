@@ -1,0 +1,1 @@
+"""A BERT cross-encoder's checkpoint -> the `reranker` folder of a bundle."""

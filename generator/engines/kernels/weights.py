@@ -1,0 +1,51 @@
+"""A product's weights, laid out for the kernels."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from generator.engines import arithmetic
+from generator.engines.kernels import products
+from generator.engines.kernels.memory import Arena
+from generator.engines.kernels.products import PANEL
+from generator.engines.onnx.files import EngineFiles
+
+
+@dataclass(frozen=True, slots=True)
+class Weights:
+    gain: NDArray[np.float32]  # [inputs]
+    packed: NDArray[np.int8]  # [outputs, inputs] in size, laid out by `pack_weights`
+    zero_sums: NDArray[np.int32]  # [outputs]
+    scales: NDArray[np.float32]  # [outputs]
+    biases: NDArray[np.float32]  # [outputs], or empty
+
+    def columns(self, start: int, count: int) -> "Weights":
+        part = slice(start, start + count)
+        return Weights(
+            self.gain, self.packed[part], self.zero_sums[part], self.scales[part], self.biases[part]
+        )
+
+
+class WeightLoader:
+    def __init__(self, files: EngineFiles) -> None:
+        self._files, self._arena = files, Arena(2 * files.size_of_weights())
+
+    def load(self, name: str, gated: bool = False) -> Weights:
+        files = self._files
+        gain, integers, scales = (files.tensor(f"{name}.{part}") for part in ("gain", "weight", "scales"))
+        padding = -len(scales) % PANEL  # a vocabulary may have any size
+        biases = (
+            np.pad(files.tensor(at), (0, padding)) if (at := f"{name}.bias") in files.tensors else scales[:0]
+        )
+        if padding:
+            integers, scales = np.pad(integers, ((0, 0), (0, padding))), np.pad(scales, (0, padding))
+        packed = np.empty((len(scales), len(gain)), np.int8)
+        products.pack_weights(integers, packed)
+        zero_sums = integers.sum(axis=0, dtype=np.int32) * np.int32(arithmetic.ACTIVATION_ZERO)
+        by_output: list[NDArray[Any]] = [packed, zero_sums, scales]
+        if gated:
+            order = products.interleave_gate(len(scales))
+            by_output = [part.reshape(len(order), -1)[order].reshape(part.shape) for part in by_output]
+        return Weights(*map(self._arena.copy, (gain, *by_output, biases)))
