@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 from llvmlite import ir
 
+from generator.engines.kernels.compiler import compile_module, load
 from generator.engines.kernels.isa import Operands, multiply, supported_instruction_sets, write_multiply
 from generator.engines.kernels.language import I32, LANES, Code
-from generator.engines.kernels.program import compile_module
 from generator.engines.onnx.files import EngineFiles
 
 _STEPS = 128  # few enough that a tile's operands stay in the first-level cache
@@ -29,7 +29,7 @@ def peak_rate(threads: int) -> float:
         tile = (isa.tile_rows, isa.tile_strips, _STEPS)
         multiply("bytes", Operands(left, right, sums, *tile, _STEPS, LANES * _STEPS, LANES, columns))
     code.finish()
-    compiled = compile_module(module, isa)
+    compiled = load(compile_module(module, isa), isa)
     repeat = ctypes.CFUNCTYPE(None)(compiled.get_function_address("repeat"))
 
     def seconds() -> float:

@@ -1,7 +1,7 @@
 """All that differs between the targets once a bundle is built. Each imports its libraries only when used."""
 
 from collections.abc import Callable, Mapping
-from importlib import import_module
+from importlib import import_module, metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
@@ -40,7 +40,7 @@ class _Cpu:
 
     def platform_facts(self) -> dict[str, str]:
         libraries = ("onnxruntime", "llvmlite", "numpy")
-        return {"cpu_class": cpu_class(), **{name: import_module(name).__version__ for name in libraries}}
+        return {"cpu_class": cpu_class(), **{name: _version(name) for name in libraries}}
 
     def can_load(self, built_on: Mapping[str, str]) -> bool:
         return True
@@ -56,6 +56,14 @@ class _Cpu:
         from generator.engines.cpu import CpuEngine
 
         return CpuEngine(folder, shape, threads)
+
+
+def _version(library: str) -> str:
+    """Without importing it, since ONNX Runtime alone would take 30 MB of a server that never calls it."""
+    try:
+        return metadata.version(library)
+    except metadata.PackageNotFoundError:  # installed under another name, such as onnxruntime-gpu
+        return str(import_module(library).__version__)
 
 
 class _TensorRt:

@@ -149,6 +149,20 @@ def test_a_loaded_engine_outlives_its_folder(tiny, tmp_path, precision):
         assert rows_that_differ(run_alone(engine, rows), expected) == []
 
 
+@pytest.mark.parametrize("damage", [lambda data: data[:100], lambda data: data[4:]], ids=["cut", "changed"])
+def test_weights_overwritten_in_place_give_an_error_and_never_other_bits(tiny, tmp_path, damage):
+    engines, rows = tiny("flan"), scripts([30])
+    weights = shutil.copytree(engines.int8, tmp_path / "bundle") / "weights.bin"
+    with closing(CpuEngine(weights.parent, engines.shape, 2)) as engine:
+        expected, data = run_alone(engine, rows), weights.read_bytes()
+        (encoded,) = engine.encode([rows[0].prompt])
+        weights.write_bytes(damage(data))
+        for (error,) in (engine.encode([rows[0].prompt]), engine.step([Step(encoded, None, ids(0), ids(0))])):
+            assert "weights.bin was overwritten" in str(error)
+        weights.write_bytes(data)
+        assert rows_that_differ(run_alone(engine, rows), expected) == []
+
+
 def test_unusable_files_are_named(tiny, tmp_path):
     engines = tiny("flan")
     folder = shutil.copytree(engines.int8, tmp_path / "bundle")

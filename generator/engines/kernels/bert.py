@@ -8,14 +8,15 @@ from typing import Any
 
 from generator.engines.interface import RerankerShape
 from generator.engines.kernels import attention, products, rows
+from generator.engines.kernels.embedding import EmbedPairs, WordTable
 from generator.engines.kernels.layers import OWN, Layers, constants_of
 from generator.engines.kernels.program import Blank
 from generator.engines.kernels.weights import WeightLoader, Weights
 from generator.engines.onnx.files import EngineFiles
 
 KERNELS = (
-    rows.Embed,
-    rows.EmbedPairs,
+    rows.Gather,
+    EmbedPairs,
     rows.Quantize,
     rows.LayerNormAndQuantize,
     products.Product,
@@ -34,8 +35,9 @@ class Bert:
         self.body, self.head = body, head = Layers(KERNELS, shape.heads), Layers(KERNELS, shape.heads)
         size, last = shape.model_size, f"layer.{shape.layers - 1}"
 
-        tables = {name: files.tensor(f"embedding.{name}") for name in ("words", "segments", "positions")}
-        body.embed(rows.EmbedPairs, **tables)
+        self.words = WordTable(files, "embedding.words")
+        tables = {name: files.tensor(f"embedding.{name}") for name in ("segments", "positions")}
+        body.embed(EmbedPairs, **self.words.arguments, **tables)
         for layer in range(shape.layers - 1):
             self._from_hidden(body, products.Product, f"layer.{layer}.qkv")
             body.remember(OWN, 0, 3 * size)
@@ -45,7 +47,7 @@ class Bert:
         body.multiply(products.Product, qkv.columns(size, 2 * size), Blank.WIDE)
         body.remember(OWN, 0, 2 * size)
 
-        head.embed(rows.Embed, table=Blank.ALL_HIDDEN)
+        head.embed(rows.Gather, table=Blank.ALL_HIDDEN)
         head.quantize(rows.Quantize, qkv, Blank.HIDDEN)
         head.multiply(products.Product, qkv.columns(0, size), Blank.WIDE)
         self._rest_of_layer(head, last, size)

@@ -48,6 +48,8 @@ class KernelEngine:
                     results[index], program = self._encoder_program(prompts[index], scratch)
                     chain.append(program)
             self._pool.run(chains)
+            if failure := self._model.words.failure():
+                return [failure] * len(prompts)
         return results
 
     def step(self, steps: Sequence[Step]) -> list[Decoded | EngineError]:
@@ -55,6 +57,8 @@ class KernelEngine:
         sound = [step for step, error in zip(steps, errors, strict=True) if error is None]
         with self._one_call:
             decoded = iter(self._step(sound) if sound else [])
+            if failure := self._model.words.failure():
+                return [failure] * len(steps)
         return [error or next(decoded) for error in errors]
 
     def close(self) -> None:

@@ -14,9 +14,11 @@ from enum import IntEnum
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numpy.typing import NDArray
 
+from generator.engines.kernels.code_cache import cached
+from generator.engines.kernels.compiler import compile_module, load
 from generator.engines.kernels.isa import InstructionSet, write_multiply
 from generator.engines.kernels.language import I32, I64, POINTER, VOID, Code, Pointer, Value, Variable
 from generator.engines.kernels.memory import address, aligned_empty
@@ -45,13 +47,10 @@ class Machine:
     """The compiled kernels."""
 
     def __init__(self, isa: InstructionSet, kernels: Kernels, constants: Constants) -> None:
-        module = ir.Module()
-        write_multiply(module, isa, "bytes")
-        write_multiply(module, isa, "words")
-        for kernel in kernels:
-            _write_kernel(module, kernel, constants)
-        _write_runner(module, kernels)
-        self._code = compile_module(module, isa)
+        description = repr((isa, [kernel.__name__ for kernel in kernels], constants))
+        self._code = load(
+            cached(description, lambda: compile_module(_write(isa, kernels, constants), isa)), isa
+        )
         self._run = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(self._code.get_function_address("run"))
 
     def run(self, program: "Program") -> None:
@@ -105,6 +104,16 @@ def _number(argument: Argument) -> int:
     return address(argument) if isinstance(argument, np.ndarray) else argument
 
 
+def _write(isa: InstructionSet, kernels: Kernels, constants: Constants) -> Any:
+    module = ir.Module()
+    write_multiply(module, isa, "bytes")
+    write_multiply(module, isa, "words")
+    for kernel in kernels:
+        _write_kernel(module, kernel, constants)
+    _write_runner(module, kernels)
+    return module
+
+
 def _write_kernel(module: Any, kernel: Any, constants: Constants) -> None:
     code = Code(module, kernel.__name__, POINTER, I64)
     code.function.attributes.add("noinline")
@@ -151,21 +160,3 @@ def _write_runner(module: Any, kernels: Kernels) -> None:
         with code.when(idle.value > _SPINS):
             code.call("usleep", I32, code.constant(_NAP_MICROSECONDS, I32))
     code.finish()
-
-
-def compile_module(module: Any, isa: InstructionSet) -> Any:
-    binding.initialize_native_target()
-    binding.initialize_native_asmprinter()
-    binding.add_symbol("usleep", ctypes.cast(ctypes.CDLL(None).usleep, ctypes.c_void_p).value)
-    features = ",".join(f"+{feature}" for feature in (*isa.features, "fast-dpwssd"))
-    target = binding.Target.from_default_triple().create_target_machine("x86-64", features, opt=2, jit=True)
-    parsed = binding.parse_assembly(str(module), binding.create_context())
-    parsed.triple, parsed.data_layout = target.triple, str(target.target_data)
-    parsed.verify()
-    tuning = binding.create_pipeline_tuning_options(speed_level=2)
-    tuning.loop_vectorization = tuning.slp_vectorization = False
-    passes = binding.create_pass_builder(target, tuning)
-    passes.getModulePassManager().run(parsed, passes)
-    compiled = binding.create_mcjit_compiler(parsed, target)
-    compiled.finalize_object()
-    return compiled

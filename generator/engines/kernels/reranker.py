@@ -39,6 +39,8 @@ class KernelReranker:
                     chains[-1] += self._programs([pairs[at] for at in batch], scratch, logits[len(order) :])
                     order += batch
             self._pool.run(chains)
+            if failure := self._model.words.failure():
+                raise failure
         scores: list[float] = logits[np.argsort(order), 0].tolist()
         return scores
 

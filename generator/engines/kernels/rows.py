@@ -1,4 +1,4 @@
-"""Kernels that work on one row of hidden states at a time: embedding, norms and quantization."""
+"""Kernels that work on one row of hidden states at a time: norms and quantization."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -27,14 +27,16 @@ Read = Callable[[Value], Value]  # a place in a row -> the vector that starts th
 
 
 @contextmanager
-def _each_row(task: Value, rows: Value) -> Iterator[Value]:
+def each_row(task: Value, rows: Value) -> Iterator[Value]:
     first = task * ROWS_PER_TASK
     with task.code.loop(rows.at_most(first + ROWS_PER_TASK), start=first) as row:
         yield row
 
 
 @dataclass(frozen=True)
-class Embed:
+class Gather:
+    """The rows of `table` that `token_ids` names."""
+
     rows: Value
     token_ids: Pointer
     table: Pointer
@@ -42,33 +44,10 @@ class Embed:
 
     def write(self, task: Value, constants: Constants) -> None:
         size = constants.model_size
-        with _each_row(task, self.rows) as row:
+        with each_row(task, self.rows) as row:
             source = self.table + self.token_ids.load(I32, row).to(I64) * size
             with task.code.loop(size, LANES) as at:
                 self.hidden[row * size + at] = source.load(FLOATS, at)
-
-
-@dataclass(frozen=True)
-class EmbedPairs:
-    """BERT's sum of three embeddings. `token_ids` is [3, rows]: words, segments and positions."""
-
-    rows: Value
-    token_ids: Pointer
-    words: Pointer
-    segments: Pointer
-    positions: Pointer
-    hidden: Pointer
-
-    def write(self, task: Value, constants: Constants) -> None:
-        size = constants.model_size
-        with _each_row(task, self.rows) as row:
-            word, segment, position = (
-                table + self.token_ids.load(I32, self.rows * part + row).to(I64) * size
-                for part, table in enumerate((self.words, self.segments, self.positions))
-            )
-            with task.code.loop(size, LANES) as at:
-                total = word.load(FLOATS, at) + segment.load(FLOATS, at) + position.load(FLOATS, at)
-                self.hidden[row * size + at] = total
 
 
 @dataclass(frozen=True)
@@ -83,7 +62,7 @@ class Quantize:
     row_scales: Pointer
 
     def write(self, task: Value, constants: Constants) -> None:
-        with _each_row(task, self.rows) as row:
+        with each_row(task, self.rows) as row:
             self.row_scales[row] = self._write_row(self.source + row * self.size, row, constants)
 
     def _write_row(self, source: Pointer, row: Value, constants: Constants) -> Value:

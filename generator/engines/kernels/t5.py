@@ -4,13 +4,14 @@ from typing import Any
 
 from generator.engines.interface import ModelShape
 from generator.engines.kernels import attention, products, rows
+from generator.engines.kernels.embedding import Embed, WordTable
 from generator.engines.kernels.layers import CROSS, OWN, Layers, constants_of
 from generator.engines.kernels.program import Blank
 from generator.engines.kernels.weights import WeightLoader
 from generator.engines.onnx.files import EngineFiles
 
 KERNELS = (
-    rows.Embed,
+    Embed,
     rows.Quantize,
     rows.NormalizeAndQuantize,
     products.Product,
@@ -27,7 +28,7 @@ class T5:
         self.constants = constants_of(files, shape)
         self.logits_size = shape.vocab_size + -shape.vocab_size % products.PANEL
         self._inner_size = shape.heads * shape.head_size
-        self._load, self._embedding = WeightLoader(files).load, files.tensor("embedding")
+        self._load, self.words = WeightLoader(files).load, WordTable(files, "embedding")
         self.encoder, self.decoder = self._encoder(), self._decoder()
 
     def _encoder(self) -> Layers:
@@ -57,7 +58,7 @@ class T5:
 
     def _start(self) -> Layers:
         layers = Layers(KERNELS, self._shape.heads)
-        layers.embed(rows.Embed, table=self._embedding)
+        layers.embed(Embed, **self.words.arguments)
         return layers
 
     def _self_attention(self, layers: Layers, at: str, bias: Any, layer: int) -> None:

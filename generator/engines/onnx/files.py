@@ -1,6 +1,7 @@
 """The names and the index of the `cpu` target's files."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -41,13 +42,19 @@ class EngineFiles:
 
     def tensor(self, name: str) -> NDArray[Any]:
         """A private copy, which nothing that later happens to the file can change."""
+        return next(self.slices(name, self.tensors[name]["shape"][0]))
+
+    def slices(self, name: str, rows: int) -> Iterator[NDArray[Any]]:
+        """The tensor in parts of so many rows, so that it need never be in memory as a whole."""
         entry = self.tensors[name]
-        array = np.empty(entry["shape"], entry["dtype"])
+        length, *rest = entry["shape"]
         with (self.folder / WEIGHTS).open("rb") as file:
             file.seek(entry["offset"])
-            if file.readinto(array.data) != array.nbytes:
-                raise BundleError(f"{self.folder / WEIGHTS} ends within {name}; build or pull it again.")
-        return array
+            for first in range(0, length, rows):
+                array = np.empty((min(rows, length - first), *rest), entry["dtype"])
+                if file.readinto(array.data) != array.nbytes:
+                    raise BundleError(f"{self.folder / WEIGHTS} ends within {name}; build or pull it again.")
+                yield array
 
 
 def open_engine_files(folder: Path) -> EngineFiles:
