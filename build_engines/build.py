@@ -145,7 +145,9 @@ class _Bundler:
         return answers
 
     def _pipeline(self, engine: Engine, reranker: Reranker | None) -> Pipeline:
-        return Pipeline(engine, self.inputs.tokenizer, self.inputs.contract)
+        given = self.inputs.reranker
+        reranking = (reranker, given.checkpoint.tokenizer) if reranker and given else None
+        return Pipeline(engine, self.inputs.tokenizer, self.inputs.contract, reranking=reranking)
 
     def _gate(self, pipeline: Pipeline, questions: list[Question], reference: list[str]) -> Accuracy:
         answers = self._answers(pipeline, questions, "Answering in INT8")

@@ -127,9 +127,9 @@ class PartialAnswer:
         span = self._position(start, bisect_right), self._position(start + len(text), bisect_left)
         if not text:
             return Tidied(text, span, "empty_answer")
-        if _PLACEHOLDER.match(text):
-            return Tidied(text, span, "placeholder")
-        return Tidied(text, span, "abstention" if self._abstention.match(text) else "")
+        if self._abstention.match(text):  # first, since "<no_answer>" looks like a placeholder too
+            return Tidied(text, span, "abstention")
+        return Tidied(text, span, "placeholder" if _PLACEHOLDER.match(text) else "")
 
     def _trim_end(self, text: str) -> str:
         text = text.rstrip(BLANKS)

@@ -1,20 +1,21 @@
 """Requests -> jobs -> answers. The service and the build's own checks both come through here."""
 
-import json
 import math
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 
 from generator.bundle.contract import BundleContract
+from generator.bundle.pair_tokenizer import PairTokenizer
 from generator.bundle.tokenizer import Tokenizer
+from generator.decoding.admission import Capacity, Submission
 from generator.decoding.answer import answer_of
-from generator.decoding.generation import Choice, Generation
 from generator.decoding.job import Job
 from generator.decoding.options import RowOptions, resolve_options
-from generator.decoding.scheduler import Capacity, Scheduler, Submission
-from generator.engines.interface import Engine, TokenIds
-from generator.reading.prompt import PromptBuilder
+from generator.decoding.scheduler import Scheduler
+from generator.decoding.setup import Setup
+from generator.engines.interface import Engine, Reranker, TokenIds
+from generator.reading.prompt import PromptBuilder, Work, finished
 from generator.request import Answer, Request
 
 _IN_PROCESS = Capacity(max_queue_seconds=math.inf)
@@ -22,39 +23,39 @@ _IN_PROCESS = Capacity(max_queue_seconds=math.inf)
 
 class Pipeline:
     def __init__(
-        self, engine: Engine, tokenizer: Tokenizer, contract: BundleContract, bundle_id: str = ""
+        self,
+        engine: Engine,
+        tokenizer: Tokenizer,
+        contract: BundleContract,
+        bundle_id: str = "",
+        reranking: tuple[Reranker, PairTokenizer] | None = None,
     ) -> None:
-        self.engine = engine
-        self.contract = contract
-        self.tokenizer = tokenizer
-        self._bundle_id = bundle_id
+        if bool(contract.reading.reranker) != bool(reranking):
+            raise ValueError("a pipeline takes a reranker exactly when its contract names one")
+        self.engine, self.tokenizer, self.contract = engine, tokenizer, contract
+        self.reranker = reranking[0] if reranking else None
         self._prompts = PromptBuilder(tokenizer, contract)
-        self._extraction = contract.to_dict()["extraction"]
+        self._setup = Setup(engine.shape, tokenizer, contract, bundle_id, reranking[1] if reranking else None)
 
     def prompt_ids(self, request: Request) -> TokenIds:
-        return self._prompts.build(request.question, request.context).ids
+        job = self.job(request, self.options(request))
+        if self.reranker and job.unscored:
+            job.take_scores(self.reranker.score(list(job.unscored)))
+        return job.input_ids
 
     def options(self, request: Request) -> RowOptions:
         return resolve_options(request, self.contract, self.engine.shape.vocab_size)
 
+    def read(self, request: Request, options: RowOptions) -> Work[Job]:
+        prompt = yield from self._prompts.read(request.question, request.context, self.reranker is not None)
+        return Job(prompt, options, self._setup)
+
     def job(self, request: Request, options: RowOptions) -> Job:
-        prompt = self._prompts.build(request.question, request.context)
-        generation = Generation(
-            extraction=json.dumps(self._extraction | {"stop": options.stop_words}),
-            min_score=self.contract.acceptance.min_score,
-            prompt=prompt.text,
-            excerpts=list(prompt.excerpts),
-            readings=self.tokenizer.readings("\n".join(excerpt.text for excerpt in prompt.excerpts)),
-            input_truncated=prompt.truncated,
-            num_input_tokens=len(prompt.ids),
-            bundle_id=self._bundle_id,
-            choice=Choice(0, None, "no_answer", prompt.refusal, True) if prompt.refusal else None,
-        )
-        return Job(prompt.ids, generation, options, self.contract, self.tokenizer, self.engine.shape)
+        return finished(self.read(request, options))
 
     def run(self, requests: Iterable[Request]) -> Iterator[Job]:
         """Finished jobs, in order. They share batches, and only a batch's worth is held at a time."""
-        scheduler = Scheduler(self.engine, _IN_PROCESS)
+        scheduler = Scheduler(self.engine, _IN_PROCESS, self.reranker)
         pending: deque[Future[Job]] = deque()
         try:
             for request in requests:

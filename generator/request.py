@@ -39,6 +39,7 @@ class Request:
     seed: Annotated[int, Tensor("uint64", 1, "random_seed")] = 0
     stop_words: Annotated[tuple[str, ...], Tensor("object", -1, _STOP_WORDS)] = ()
     stop_token_ids: Annotated[tuple[int, ...], Tensor("int32", -1, "end_id eos_token_id")] = ()
+    min_confidence: Annotated[float | None, Tensor("float32", 1, "confidence_threshold")] = None
     return_logits: bool = False  # an input of rag_t5 alone
 
 
@@ -53,6 +54,7 @@ class Options(TypedDict, total=False):
     seed: int | None
     stop_words: Sequence[str] | None
     stop_token_ids: Sequence[int] | None
+    min_confidence: float | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +73,9 @@ class Answer:
     num_output_tokens: Annotated[int, _COUNT]
     logits_digest: Annotated[str, _TEXT]
     bundle_id: Annotated[str, _TEXT]
+    # These are None from a repository that was written before they existed.
+    confidence: Annotated[float | None, _REAL] = None
+    passages_read: Annotated[tuple[int, ...] | None, Tensor("int32", -1)] = None
 
 
 def _tensors(row: type) -> dict[str, Tensor]:

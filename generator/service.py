@@ -3,24 +3,25 @@
 A server and a `Reader` both call this, so their answers, limits and errors cannot differ.
 """
 
+import math
 import queue
-import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Protocol
 
-from generator.bundle.golden_check import GoldenVerdict, check_golden_logits, run_cases
+from generator.bundle.golden_check import GoldenVerdict, check_golden_logits, check_golden_scores, run_cases
 from generator.bundle.golden_results import LogitsCase
-from generator.bundle.loading import open_bundle
+from generator.bundle.loading import open_bundle, open_reranker
+from generator.decoding.admission import Submission
 from generator.decoding.answer import answer_of
 from generator.decoding.generation import Generation
 from generator.decoding.job import Job
 from generator.decoding.options import RowOptions, check_logit_steps
-from generator.decoding.scheduler import Scheduler, Submission
+from generator.decoding.scheduler import Scheduler
 from generator.decoding.stream import AnswerStream, last_piece
 from generator.engines.interface import Engine
 from generator.engines.runtimes import RUNTIMES, PlanServer
@@ -28,11 +29,13 @@ from generator.errors import BundleError, EngineError, UnavailableError
 from generator.limits import RowSize, check_sizes, naming_row
 from generator.pipeline import Pipeline
 from generator.platform import default_threads
+from generator.reading.prompt import Work, finished
 from generator.request import Answer, Request
 from generator.serving.description import describe
+from generator.serving.intake import Intake, Reading
 from generator.serving.settings import Settings
 
-_BULKY_BYTES = 64 * 1024  # more text than this is read on a side thread, so that it holds nobody up
+_BULKY_BYTES, _BULKY_ROWS = 64 * 1024, 16  # a request with more than this is read on a side thread
 _BULKY_REQUESTS = 4  # the text waiting for that thread may be this many times limits.max_request_bytes
 
 # (the unfinished generation, where the piece starts in the first try, the piece), on the decode thread
@@ -60,16 +63,16 @@ class Service:
         manifest, runtime = bundle.manifest, RUNTIMES[bundle.manifest.target]
         threads = settings.threads or default_threads()
         engine = runtime.open_engine(folder, manifest.shape, manifest.platform, threads, plans)
-        self.pipeline = Pipeline(engine, bundle.tokenizer, bundle.contract, manifest.bundle_id)
+        reranker = open_reranker(bundle, threads)
+        reranking = (reranker, bundle.reranker.tokenizer) if reranker and bundle.reranker else None
+        self.pipeline = Pipeline(engine, bundle.tokenizer, bundle.contract, manifest.bundle_id, reranking)
         self.verdict: GoldenVerdict | None = None
         self._settings, self._on_proved = settings, on_proved
         self._description = ""
         self._refusal: BundleError | None = None
         self._in_flight: set[Future[list[Job]]] = set()
-        self._scheduler = Scheduler(engine, settings.capacity)
-        self._bulky = ThreadPoolExecutor(1, "bulky")
-        self._bulky_bytes = 0
-        self._bulky_lock = threading.Lock()
+        self._scheduler = Scheduler(engine, settings.capacity, reranker)
+        self._intake = Intake(settings.capacity, _BULKY_REQUESTS * bundle.contract.limits.max_request_bytes)
         try:
             if not runtime.needs_server:  # plans cannot be called yet, so their first request proves them
                 self._prove(engine)
@@ -81,14 +84,14 @@ class Service:
     def in_flight(self) -> int:
         return len(self._in_flight)
 
-    def ask(self, requests: Sequence[Request]) -> list[Answer]:
+    def ask(self, requests: Sequence[Request], timeout: float = math.inf) -> list[Answer]:
         """One call, whose rows succeed or fail together."""
-        return [answer_of(job.generation) for job in self.submit(requests).result()]
+        return [answer_of(job.generation) for job in self.submit(requests, timeout=timeout).result()]
 
-    def stream(self, request: Request) -> Iterator[str | Answer]:
+    def stream(self, request: Request, timeout: float = math.inf) -> Iterator[str | Answer]:
         """The answer's text in pieces, and last the Answer."""
         news: queue.SimpleQueue[tuple[Generation, str] | None] = queue.SimpleQueue()
-        done = self.submit([request], on_text=lambda generation, _, text: news.put((generation, text)))
+        done = self.submit([request], None, lambda generation, _, text: news.put((generation, text)), timeout)
         done.add_done_callback(lambda _: news.put(None))
         stream, sent = None, []
         for generation, text in iter(news.get, None):
@@ -102,25 +105,36 @@ class Service:
         yield answer
 
     def submit(
-        self, requests: Rows, sizes: Sequence[RowSize] | None = None, on_text: OnText | None = None
+        self,
+        requests: Rows,
+        sizes: Sequence[RowSize] | None = None,
+        on_text: OnText | None = None,
+        timeout: float = math.inf,
     ) -> Future[list[Job]]:
         """Returns at once. With `sizes`, a row of `requests` is first touched when its turn comes.
 
-        A refusal is raised here or by the future, whose callbacks may run on the decode thread.
+        A refusal is raised here or by the future, whose callbacks may run on the decode thread. Work that
+        cannot end within `timeout` seconds is dropped.
         """
-        arrived, limits = time.monotonic(), self.bundle.contract.limits
+        arrived = time.monotonic()
         self._require_proof()
-        size = check_sizes(sizes or [RowSize.of(requests[row]) for row in range(len(requests))], limits)
+        sizes = sizes or [RowSize.of(requests[row]) for row in range(len(requests))]
+        size = check_sizes(sizes, self.bundle.contract.limits)
         self._scheduler.check_room(len(requests))
-        if (bulk := size if size > _BULKY_BYTES else 0) and not self._reserve(bulk):
-            raise UnavailableError(
-                f"The server is full: {self._bulky_bytes:,} bytes of text wait to be read, and it holds "
-                f"{_BULKY_REQUESTS} x limits.max_request_bytes; try again shortly."
-            )
         done: Future[list[Job]] = Future()
+        done.set_running_or_notify_cancel()  # the rows run to their end, whoever still waits for them
+        jobs: list[Job] = []
+        finish = partial(self._finish, done, jobs, arrived)
+        reading = Reading(size, finish, arrived + timeout, arrived)
+        work = self._read(requests, jobs, reading, finish, on_text)
         self._in_flight.add(done)
-        read = partial(self._read, requests, on_text, done, arrived, bulk)
-        self._bulky.submit(read) if bulk else read()
+        try:
+            if size > _BULKY_BYTES or len(sizes) > _BULKY_ROWS:
+                self._intake.add(reading, work)
+            else:
+                finished(work)
+        except UnavailableError as error:
+            finish(error)
         return done
 
     def describe(self) -> Future[str]:
@@ -136,9 +150,11 @@ class Service:
 
     def close(self) -> None:
         """Finishes all that was submitted."""
-        self._bulky.shutdown()
+        self._intake.close()
         self._scheduler.close()
         self.pipeline.engine.close()
+        if self.pipeline.reranker:
+            self.pipeline.reranker.close()
 
     def _require_proof(self) -> None:
         if self._refusal:
@@ -149,56 +165,56 @@ class Service:
     def _prove(self, engine: Engine) -> None:
         try:
             verdict = check_golden_logits(self.bundle, engine, self._settings.require_same_bits)
+            scores = check_golden_scores(
+                self.bundle, self.pipeline.reranker, self._settings.require_same_bits
+            )
         except BundleError as error:
             # Plans that could not be called may only be loading still, so the next request tries again.
             if not isinstance(error.__context__, EngineError):
                 self._refusal = error
             raise
-        self._description = describe(self.bundle, verdict, self._settings.model_dump())
+        if scores and scores.warning:
+            verdict = replace(verdict, warning=" ".join(filter(None, (verdict.warning, scores.warning))))
+        self._description = describe(self.bundle, verdict, scores, self._settings.model_dump())
         if self._on_proved:
             self._on_proved(self.bundle.manifest.bundle_id, verdict, engine)
         self.verdict = verdict
 
-    def _reserve(self, size: int) -> bool:
-        with self._bulky_lock:
-            if self._bulky_bytes + size > _BULKY_REQUESTS * self.bundle.contract.limits.max_request_bytes:
-                return False
-            self._bulky_bytes += size
-            return True
-
     def _read(
         self,
         requests: Rows,
+        jobs: list[Job],
+        reading: Reading,
+        finish: Callable[[Exception | None], None],
         on_text: OnText | None,
-        done: Future[list[Job]],
-        arrived: float,
-        bulk: int,
-    ) -> None:
+    ) -> Work[None]:
+        """Every row's options are checked before any row's passages are read."""
         checked: list[tuple[Request, RowOptions]] = []
-        jobs: list[Job] = []
-        finish = partial(self._finish, done, jobs, arrived)
         try:
-            self._scheduler.check_age(arrived)
             for row in range(len(requests)):
                 with naming_row(row, len(requests)):
                     checked.append((request := requests[row], self.pipeline.options(request)))
+                yield
             check_logit_steps([options for _, options in checked], self.bundle.contract.limits)
             for row, (request, options) in enumerate(checked):
                 with naming_row(row, len(requests)):
-                    jobs.append(self.pipeline.job(request, options))
-            self._scheduler.submit(Submission(jobs, finish, on_text and _reporter(jobs[0], on_text)))
+                    jobs.append((yield from self.pipeline.read(request, options)))
+                yield
+            on_step = on_text and _reporter(jobs[0], on_text)
+            self._scheduler.submit(Submission(jobs, finish, on_step, reading.arrived, reading.deadline))
         except Exception as error:
             finish(error)
-        finally:
-            self._reserve(-bulk)
 
     def _finish(
         self, done: Future[list[Job]], jobs: list[Job], arrived: float, error: Exception | None
     ) -> None:
-        for job in jobs:
-            job.generation = replace(job.generation, seconds=time.monotonic() - arrived)
-        done.set_exception(error) if error else done.set_result(jobs)
-        self._in_flight.discard(done)  # only now, since `serve` stops the server once none is left
+        if error:
+            done.set_exception(error)
+        else:
+            for job in jobs:
+                job.generation = replace(job.generation, seconds=time.monotonic() - arrived)
+            done.set_result(jobs)
+        self._in_flight.discard(done)  # only now, since a drain ends once none is left
 
 
 def _reporter(job: Job, on_text: OnText) -> Callable[[], None]:

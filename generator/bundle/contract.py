@@ -3,21 +3,22 @@
 import dataclasses
 import json
 import tomllib
-from functools import cache
 from importlib import resources
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 import extractor
+from generator.bundle.frozen import Sections, contract_keys, frozen_values
 from generator.errors import BadInputError
 from generator.suggestions import closest
 
 PRESETS = ("direct", "reasoned")
+FEATURES = ("bias", "relevance", "refusal_odds", "log_probability")  # of the confidence, as its weights stand
 MAX_BATCH_SIZE = 1024  # as the committed config.pbtxt files say
 
 Positive = Annotated[int, Field(ge=1)]
-Sections = dict[str, dict[str, Any]]
+Share = Annotated[float, Field(ge=0, le=1)]
 
 
 class _Section(BaseModel):
@@ -27,6 +28,7 @@ class _Section(BaseModel):
 class PromptSection(_Section):
     template: str
     passage_separator: str
+    tidy_question: bool
 
     @field_validator("template")
     @classmethod
@@ -40,6 +42,7 @@ class PromptSection(_Section):
 class ReadingSection(_Section):
     order: Literal["ranked", "given"]
     reranker: str
+    max_windows: Annotated[int, Field(ge=1, le=256)]
 
 
 class GenerationSection(_Section):
@@ -56,7 +59,23 @@ class FallbackSection(_Section):
 
 class AcceptanceSection(_Section):
     min_score: Annotated[float, Field(le=0)]
-    max_unreadable_share: Annotated[float, Field(ge=0, le=1)]
+    max_unreadable_share: Share
+    min_confidence: Share
+
+
+class ConfidenceSection(_Section):
+    refusal: str
+    fit: bool
+    keep_right: Share
+    weights: list[float]
+    fitted_for: str
+
+    @field_validator("weights")
+    @classmethod
+    def _has_one_for_each_feature(cls, weights: list[float]) -> list[float]:
+        if weights and len(weights) != len(FEATURES):
+            raise ValueError(f"it takes {len(FEATURES)} numbers; leave it out, and set fit = true")
+        return weights
 
 
 class Limits(_Section):
@@ -78,6 +97,7 @@ class BundleContract(_Section):
     generation: GenerationSection
     fallback: FallbackSection
     acceptance: AcceptanceSection
+    confidence: ConfidenceSection
     extraction: Any  # an extractor.Contract, which checks its own fields
     limits: Limits
 
@@ -98,7 +118,7 @@ class BundleContract(_Section):
         """The keys that a bundle stores, as plain JSON values: all but added ones at their frozen value."""
         stored: Sections = {}
         for name in type(self).model_fields:
-            section, added = getattr(self, name), _frozen()[1].get(name, {})
+            section, added = getattr(self, name), frozen_values("added").get(name, {})
             keys = section.model_dump() if isinstance(section, _Section) else _extraction_fields(section)
             if keys := {key: value for key, value in keys.items() if value != added.get(key)}:
                 stored[name] = keys
@@ -131,16 +151,7 @@ def parse_contract(text: str, origin: str = "contract") -> BundleContract:
 
 def parse_stored_contract(text: str, origin: str) -> BundleContract:
     """A bundle's own contract.toml, whose meaning no later preset can change."""
-    first, added = _frozen()
-    frozen = {name: first.get(name, {}) | added.get(name, {}) for name in first | added}
-    frozen["extraction"] = {k: v for k, v in frozen["extraction"].items() if hasattr(extractor.Contract(), k)}
-    return _parse(text, frozen, origin)
-
-
-@cache
-def _frozen() -> tuple[Sections, Sections]:
-    frozen = tomllib.loads((resources.files("generator.bundle") / "frozen.toml").read_text(encoding="utf-8"))
-    return frozen["first"], frozen["added"]
+    return _parse(text, contract_keys(), origin)
 
 
 def _parse(text: str, sections: Sections, origin: str) -> BundleContract:

@@ -18,7 +18,7 @@ _WORD = regex.compile(rf"{UNSPACED}{{1,2}}|[[\p{{L}}\p{{M}}]--{UNSPACED}]+", reg
 class Tokenizer:
     def __init__(self, tokenizer_json: str, end_token_id: int) -> None:
         definition = json.loads(tokenizer_json)
-        special_ids = _hide_special_tokens(definition)
+        self.special_ids = special_ids = _hide_special_tokens(definition)
         self.end_token_id = end_token_id
         self._tokenizer = tokenizers.Tokenizer.from_str(json.dumps(definition))
         self._tokenizer.encode_special_tokens = True

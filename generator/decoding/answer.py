@@ -1,7 +1,8 @@
-"""A finished generation -> its answer, with the citation. Once a row, and off the decode thread."""
+"""A finished generation -> its answer, citation and confidence. Once a row, and off the decode thread."""
 
 from extractor.stops import Stops
 from generator.characters import UNKNOWN
+from generator.decoding.confidence import confidence
 from generator.decoding.generation import Choice, Generation
 from generator.reading.citations import Citer
 from generator.reading.excerpts import NOT_A_PASSAGE
@@ -14,11 +15,15 @@ def answer_of(generation: Generation) -> Answer:
     if generation.choice is None:
         raise ValueError("the generation has not finished")
     choice, source = _cited(generation, generation.choice)
-    chosen = generation.chosen
+    chosen, sure = generation.chosen, confidence(generation, choice.answer, source[0])
+    if generation.retried:
+        choice = choice._replace(method=f"beam_fallback:{choice.method}")
+    if choice.answer and sure < generation.min_confidence:
+        choice, source = _withheld(choice, "low_confidence"), NO_SOURCE
     return Answer(
         text_output=choice.answer or "",
         status=choice.status,
-        method=f"beam_fallback:{choice.method}" if generation.retried else choice.method,
+        method=choice.method,
         raw_output=chosen.plain_text,
         finish_reason=chosen.finish_reason,
         score=chosen.score,
@@ -28,6 +33,8 @@ def answer_of(generation: Generation) -> Answer:
         num_output_tokens=chosen.token_count,
         logits_digest=generation.logits_digest,
         bundle_id=generation.bundle_id,
+        confidence=sure,
+        passages_read=tuple(dict.fromkeys(excerpt.passage for excerpt in generation.excerpts[:-1])),
     )
 
 

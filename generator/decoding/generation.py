@@ -24,6 +24,10 @@ class Candidate(NamedTuple):
     token_count: int
 
     @property
+    def log_probability(self) -> float:
+        return self.score * self.token_count
+
+    @property
     def plain_text(self) -> str:
         """As Transformers decodes it, with unknown tokens skipped."""
         return self.text.replace(UNKNOWN, "").lstrip()
@@ -47,6 +51,10 @@ class Generation:
     input_truncated: bool
     num_input_tokens: int
     bundle_id: str
+    min_confidence: float = 0.0
+    weights: list[float] = field(default_factory=list)  # of the confidence; none leaves it uncalibrated
+    relevance: list[float] = field(default_factory=list)  # the reranker's score for each passage's excerpt
+    refusal_odds: float = 0.0  # the log-odds that the model would have declined
     candidates: list[Candidate] = field(default_factory=list)  # best first; none if the model was not asked
     choice: Choice | None = None  # set at the end
     retried: bool = False
@@ -75,9 +83,15 @@ class Generation:
         return Candidate("", "stop", 0.0, 0)
 
 
-def choose(generation: Generation) -> Choice:
+def choose(generation: Generation, withheld: Choice | None = None) -> Choice:
+    """`withheld` is the choice of a first try that scored too low, among these candidates."""
     candidates, least = generation.candidates, generation.min_score
     eligible = [at for at, one in enumerate(candidates) if least <= NO_LEAST_SCORE or one.score >= least]
+    if withheld:
+        # A long copy of the passage has a high mean, so only a likelier text may take that answer's place.
+        likelihood = candidates[withheld.candidate].log_probability
+        if not (eligible := [at for at in eligible if candidates[at].log_probability > likelihood]):
+            return withheld
     indices = eligible or [0]
     found = extractor.extract(
         [candidates[index].text for index in indices],

@@ -27,6 +27,7 @@ class RowOptions:
     stop_words: tuple[str, ...]  # the contract's, then the request's
     stop_token_ids: frozenset[int]
     return_logits: bool
+    min_confidence: float = 0.0
 
 
 def resolve_options(request: Request, contract: BundleContract, vocab_size: int) -> RowOptions:
@@ -40,6 +41,7 @@ def resolve_options(request: Request, contract: BundleContract, vocab_size: int)
     max_tokens = _given(request.max_tokens, defaults.max_tokens)
     top_k = _given(request.top_k, defaults.top_k)
     top_p = _given(request.top_p, defaults.top_p)
+    least = _given(request.min_confidence, contract.acceptance.min_confidence)
     widest = limits.max_beam_width
     for name, value, is_valid, wanted in (
         ("max_tokens", max_tokens, max_tokens >= 1, "1 or more"),
@@ -47,6 +49,7 @@ def resolve_options(request: Request, contract: BundleContract, vocab_size: int)
         ("temperature", temperature, 0 <= temperature < math.inf, "a finite number, 0 (greedy) or more"),
         ("top_k", top_k, top_k >= 0, "0 (every token) or more"),
         ("top_p", top_p, 0 < top_p <= 1, "more than 0, and at most 1"),
+        ("min_confidence", least, 0 <= least <= 1, "0 to 1"),
     ):
         if not is_valid:
             raise BadInputError(
@@ -67,6 +70,7 @@ def resolve_options(request: Request, contract: BundleContract, vocab_size: int)
         stop_words=tuple(dict.fromkeys((*contract.extraction.stop, *request.stop_words))),
         stop_token_ids=frozenset((*contract.extraction.stop_token_ids, *request.stop_token_ids)),
         return_logits=request.return_logits,
+        min_confidence=float(np.float32(least)),
     )
 
 

@@ -26,8 +26,8 @@ class Hypothesis:
         return self.log_probability / len(self.token_ids)
 
 
-# (hypothesis, token id, the token's log-probability, the logits that it came from) -> the longer hypothesis
-Extend = Callable[[Hypothesis, int, float, Logits], Hypothesis]
+# (hypothesis, token id, the token's log-probability, its beam) -> the longer hypothesis
+Extend = Callable[[Hypothesis, int, float, int], Hypothesis]
 
 
 class Search(Protocol):
@@ -55,8 +55,8 @@ class SingleSearch:
         row = logits[0]
         best = int(row.argmax())
         token = _sample(row, self._options, self._random.random()) if self._random else best
-        log_probability = float(row[token]) - _log_total(row, row[best])
-        longer = self._extend(self.running[0], token, log_probability, row)
+        log_probability = float(row[token]) - log_total(row, row[best])
+        longer = self._extend(self.running[0], token, log_probability, 0)
         self.running, self.finished = ([], [longer]) if longer.finish_reason else ([longer], [])
 
 
@@ -80,13 +80,13 @@ class BeamSearch:
                 break
             row = logits[beam]
             tokens = _top(row, self._considered)
-            total = _log_total(row, row[tokens[0]])
+            total = log_total(row, row[tokens[0]])
             for token, logit in zip(tokens.tolist(), row[tokens].tolist(), strict=True):
                 choices.append((total - logit - hypothesis.log_probability, beam, token, logit - total))
         running: list[Hypothesis] = []
         parents = []
         for rank, (_, beam, token, log_probability) in enumerate(sorted(choices)):
-            longer = self._extend(self.running[beam], token, log_probability, logits[beam])
+            longer = self._extend(self.running[beam], token, log_probability, beam)
             if not longer.finish_reason:
                 running.append(longer)
                 parents.append(beam)
@@ -103,7 +103,7 @@ class BeamSearch:
         self.parents = np.array(parents + parents[:1] * spare, dtype=np.int32)
 
 
-def _log_total(row: Logits, largest: np.float32) -> float:
+def log_total(row: Logits, largest: np.float32) -> float:
     with np.errstate(over="ignore"):  # a gap past float32's range is a probability of 0
         return float(largest) + log(float(exp(row - largest).sum()))
 

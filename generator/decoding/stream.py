@@ -11,7 +11,7 @@ class AnswerStream:
     """Each piece costs its own length. The pieces join to the start of the final answer."""
 
     def __init__(self, unfinished: Generation) -> None:
-        self._may_be_withheld = unfinished.min_score > NO_LEAST_SCORE
+        self._may_be_withheld = unfinished.min_score > NO_LEAST_SCORE or unfinished.min_confidence > 0
         self._extractor = extractor.StreamExtractor(unfinished.contract, prompt=unfinished.prompt)
         self._quotation = Citer(unfinished.excerpts, unfinished.readings).follow()
         self._stops = Stops(tuple(unfinished.contract.stop))

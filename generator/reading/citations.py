@@ -6,39 +6,67 @@ read, without white space.
 """
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import accumulate, islice
+from typing import NamedTuple
 
 import regex
 
-from generator.characters import CLUSTER, UNKNOWN
+from generator.characters import CLUSTER, UNKNOWN, UNSPACED
+from generator.reading.evidence import Evidence, is_verdict
 from generator.reading.excerpts import NOT_A_PASSAGE, Excerpt
+from generator.reading.normalising import LINE_END_HYPHEN
 
+_MOST_PLACES = 256  # that are weighed, so that text that repeats itself costs no more than prose
 _SHORTEST_CASELESS_KEY = 4  # below this, case is meaning: "US" is no quotation of "us"
+
+
+class _Place(NamedTuple):
+    excerpt: Excerpt
+    start: int
+    end: int
+
+    @property
+    def quotation(self) -> Excerpt:
+        passage, offset, text = self.excerpt
+        return Excerpt(passage, offset + self.start, text[self.start : self.end])
 
 
 class Citer:
     def __init__(self, excerpts: Sequence[Excerpt], readings: Mapping[str, str]) -> None:
-        """`excerpts` come in order of preference. `readings` is from `Tokenizer.readings`."""
+        """`excerpts` are a prompt's, with the question last. `readings` is from `Tokenizer.readings`."""
         self._readings = readings
+        self._excerpts = excerpts
         self._sources = [_Quotable(excerpt, readings) for excerpt in excerpts]
+        # A hyphen at a line's end may be a word's own, so such an excerpt is searched both ways.
+        self._sources += [
+            _Quotable(excerpt, readings, hyphens)
+            for excerpt in excerpts
+            if (hyphens := {found.start() for found in LINE_END_HYPHEN.finditer(excerpt.text)})
+        ]
 
     def cite(self, answer: str) -> Excerpt | None:
-        """The place that `answer` quotes. An exact match comes before one that needs respelling."""
-        for source in self._sources:
-            if source.excerpt.passage != NOT_A_PASSAGE and (found := source.exact(answer)):
-                return found
-        if not _key(answer):
+        """The place that `answer` quotes. Of several, the one that the question's words stand around."""
+        passages = [source for source in self._sources if source.excerpt.passage != NOT_A_PASSAGE]
+        if not (places := _exact(passages, answer)) and not _key(answer):
             # Nothing but unknown tokens: certain only where the passages have just one unreadable stretch.
-            runs = [run for source in self._sources for run in source.unreadable_runs()]
-            return runs[0] if len({run.text for run in runs}) == 1 else None
-        respellings = (
-            found
-            for source in self._sources
-            if source.excerpt.passage != NOT_A_PASSAGE or UNKNOWN in answer
-            for found in source.respellings(answer)
-        )
-        return min(respellings, key=lambda found: self._distance(answer, found.text), default=None)
+            places = [run for source in passages for run in source.unreadable_runs()]
+            return places[0].quotation if len({run.quotation.text for run in places}) == 1 else None
+        if places or is_verdict(answer):
+            # A sentence's first word has a capital, which the model may give or leave out.
+            if len(answer) > 2 or is_verdict(answer):
+                places += _exact(passages, answer[0].swapcase() + answer[1:]) if answer[0].isalpha() else []
+        else:
+            sources = self._sources if UNKNOWN in answer else passages
+            places = list(islice((p for source in sources for p in source.respellings(answer)), _MOST_PLACES))
+            distances = [self._distance(answer, place.quotation.text) for place in places]
+            places = [p for p, distance in zip(places, distances, strict=True) if distance == min(distances)]
+        if len(places) > 1 or (places and is_verdict(answer)):
+            evidence = Evidence(self._excerpts[-1].text, self._excerpts)
+            places = [place for place in places if not is_verdict(answer) or evidence.quotes_verdict(*place)]
+            places.sort(key=lambda place: -evidence.support(*place))
+        return places[0].quotation if places else None
 
     def _distance(self, answer: str, spelling: str) -> tuple[bool, bool]:
         """Prefers a place with unknown tokens where the answer has them, and then one with its case."""
@@ -86,29 +114,34 @@ class GrowingQuotation:
         self._key_length += len(key)
 
 
+def _exact(sources: Sequence["_Quotable"], answer: str) -> list[_Place]:
+    return list(dict.fromkeys(islice((p for source in sources for p in source.exact(answer)), _MOST_PLACES)))
+
+
 def _key(text: str) -> str:
     return _legible(text).casefold()
 
 
 def _legible(text: str) -> str:
-    return "".join(text.replace(UNKNOWN, "").split())
+    return "".join(text.replace(UNKNOWN, "").replace("\xad", "").split())
 
 
 class _Quotable:
     """One excerpt. Positions called `first` and `last` count clusters, and `last` is inclusive."""
 
-    def __init__(self, excerpt: Excerpt, readings: Mapping[str, str]) -> None:
+    def __init__(self, excerpt: Excerpt, readings: Mapping[str, str], unread: Collection[int] = ()) -> None:
+        """`unread` are the offsets of characters to pass over."""
         self.excerpt = excerpt
+        self._unread = unread
         self._readings = readings
 
-    def exact(self, answer: str) -> Excerpt | None:
+    def exact(self, answer: str) -> Iterator[_Place]:
         start = -1
         while (start := self.excerpt.text.find(answer, start + 1)) >= 0:
             if self._is_whole(start, start + len(answer)):
-                return self._slice(start, start + len(answer))
-        return None
+                yield _Place(self.excerpt, start, start + len(answer))
 
-    def respellings(self, answer: str) -> Iterator[Excerpt]:
+    def respellings(self, answer: str) -> Iterator[_Place]:
         key = _key(answer)
         for at in self._matches(key):
             first, last = self._origins[at], self._origins[at + len(key) - 1]
@@ -118,7 +151,7 @@ class _Quotable:
             first = self._widen(first, -1, over_symbols=answer.startswith(UNKNOWN))
             last = self._widen(last, 1, over_symbols=answer.endswith(UNKNOWN))
             if self._is_whole(self._offsets[first], self._offsets[last + 1]):
-                yield self._slice(self._offsets[first], self._offsets[last + 1])
+                yield _Place(self.excerpt, self._offsets[first], self._offsets[last + 1])
 
     def beginnings(self, key: str) -> Iterator[tuple[int, int]]:
         """Where each respelling of an answer that starts with `key` would start, in the key and the text."""
@@ -130,11 +163,11 @@ class _Quotable:
     def end_of(self, key_length: int) -> int:
         return self._offsets[self._origins[key_length - 1] + 1]
 
-    def unreadable_runs(self) -> Iterator[Excerpt]:
+    def unreadable_runs(self) -> Iterator[_Place]:
         if self.excerpt.passage != NOT_A_PASSAGE:
             marks = "".join("x" if self._is_lost(at) else " " for at in range(len(self._read)))
             for run in regex.finditer("x+", marks):
-                yield self._slice(self._offsets[run.start()], self._offsets[run.end()])
+                yield _Place(self.excerpt, self._offsets[run.start()], self._offsets[run.end()])
 
     @cached_property
     def _clusters(self) -> list[str]:
@@ -142,14 +175,12 @@ class _Quotable:
 
     @cached_property
     def _read(self) -> list[str]:
-        return [self._readings.get(cluster, cluster) for cluster in self._clusters]
+        read = [self._readings.get(cluster, cluster) for cluster in self._clusters]
+        return ["" if at in self._unread else one for at, one in zip(self._offsets, read, strict=False)]
 
     @cached_property
     def _offsets(self) -> list[int]:
-        offsets = [0]
-        for cluster in self._clusters:
-            offsets.append(offsets[-1] + len(cluster))
-        return offsets
+        return [0, *accumulate(map(len, self._clusters))]
 
     @cached_property
     def _keys(self) -> list[str]:
@@ -193,8 +224,17 @@ class _Quotable:
     def _is_whole(self, start: int, end: int) -> bool:
         return not self._joins(start) and not self._joins(end)
 
-    def _slice(self, start: int, end: int) -> Excerpt:
-        return Excerpt(self.excerpt.passage, self.excerpt.start + start, self.excerpt.text[start:end])
 
-
-_INSIDE = regex.compile(r"(?<=[\p{L}\p{M}])\p{L}|(?<=\p{N})\p{N}|\p{M}")
+_SPACED = rf"[\p{{L}}--{UNSPACED}]"
+_BREAK = r"(?:\xad\s{0,8}|-\r?\n\x20{0,32})"
+# The offsets inside a word or a number. Each line has examples, with | at the offset.
+_INSIDE = regex.compile(
+    r"(?<=[\p{L}\p{M}])\p{L} | (?<=\p{N})\p{N} | \p{M}"  # no|rth, 19|81
+    rf"| (?<={_SPACED})\p{{N}} | (?<=\p{{N}}){_SPACED} | (?<=\w)_\w | (?<=\w_)\w"  # bz|2, 3|D, max|_size
+    rf"| (?<={_SPACED}-)\d | (?<={_SPACED})-\d"  # UTF-|8
+    r"| (?<=\d)[.:]\d | (?<=\d[.:])\d | (?<=\d),\d{3}(?!\d) | (?<=\d,)\d{3}(?!\d)"  # 2|.0, 9:|30, 1,|000
+    r"| (?<=(?:^|[\s(=])[-−.])\d"  # -|5, .|5
+    r"| (?<=\p{L})['’]t\b | (?<=\p{L}['’])\p{Ll}"  # can|'t
+    rf"| (?<=\p{{Ll}}){_BREAK}\p{{Ll}} | (?<=\p{{Ll}}{_BREAK})\p{{Ll}}",  # a word broken at a line's end
+    regex.V1 | regex.VERBOSE,
+)

@@ -1,16 +1,16 @@
-"""Splits passages into windows, and orders them by how likely they are to hold the answer."""
+"""Orders windows by BM25, and finds the passages whose subject another text names."""
 
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterable
+from functools import lru_cache
 from itertools import chain, pairwise
 
 from generator.portable_math import log
 from generator.reading.excerpts import Excerpt
+from generator.reading.normalising import searchable
 
-_WINDOW_CHARACTERS = 1200  # about 280 tokens, so that a usual paragraph stays whole
-_BREAKS = [re.compile(p) for p in (r"\n\s*\n", r"(?<=[^\W_]{2}[.!?])\s|[.!?][\"')]\s|\n|。", r"\s")]
 _TERM = re.compile(r"[^\W_]+")
 _STEM_LETTERS = 6
 _K1, _B = 1.2, 0.75  # BM25's usual constants
@@ -27,71 +27,88 @@ _FUNCTION_WORDS = frozenset(
 _Term = str | tuple[str, str]  # a stem, or two that stand together
 
 
-def windows(passage: Excerpt, size: int = _WINDOW_CHARACTERS) -> Iterator[Excerpt]:
-    """Cut at the last paragraph, sentence or word break in the second half of each `size` characters."""
-    text, start = passage.text, 0
-    while start < len(text):
-        end = start + size
-        if end < len(text):
-            for pattern in _BREAKS:
-                if breaks := [found.end() for found in pattern.finditer(text, start + size // 2, end)]:
-                    end = breaks[-1]
-                    break
-        window = text[start:end]
-        if stripped := window.strip():
-            yield Excerpt(
-                passage.passage, passage.start + start + len(window) - len(window.lstrip()), stripped
-            )
-        start = end
+def ranked(question: str, windows: Iterable[Excerpt]) -> list[Excerpt]:
+    index = Index(question)
+    for window in windows:
+        index.add(window)
+    return index.ranked()
 
 
-def ranked(question: str, candidates: Sequence[Excerpt]) -> list[Excerpt]:
-    """The windows worth reading, best first. Ties keep the caller's order."""
-    asked = _terms(question)
-    collection = _Collection([window.text for window in candidates], asked)
-    scores = collection.bm25()
-    first = max(range(len(scores)), key=scores.__getitem__)
-    best = scores[first]
-    # A question often needs a second passage that it shares few words with, but whose subject the best
-    # window or the question names: "Where was the author of X born?"
-    named = {*asked, *_terms(candidates[first].text)}
-    for at, window in enumerate(candidates):
-        if at == 0 or candidates[at - 1].passage != window.passage:
-            link = collection.share(_subject(window.text), named)
-            scores[at] = min(scores[at] + _LINK_WEIGHT * best * link * link, best)
-    # Passages that only fill the room distract a small model, and cost time.
-    useful = {w.passage for w, score in zip(candidates, scores, strict=True) if score >= _LEAST_SHARE * best}
-    order = sorted(range(len(scores)), key=lambda at: (at != first, -scores[at]))
-    return [candidates[at] for at in order if candidates[at].passage in useful]
-
-
-def _terms(text: str) -> list[str]:
-    return [word[:_STEM_LETTERS] for word in _TERM.findall(text.lower()) if word not in _FUNCTION_WORDS]
+def terms(text: str) -> list[str]:
+    words = _TERM.findall(searchable(text).lower())
+    return [word[:_STEM_LETTERS] for word in words if word not in _FUNCTION_WORDS]
 
 
 def _subject(text: str) -> list[str]:
     opening = _SUBJECT.match(text, 0, 200)
-    return _terms(opening.group()) if opening else []
+    return terms(opening.group()) if opening else []
 
 
-class _Collection:
-    """Term statistics over the texts at hand, since the caller's corpus is not.
+class Index:
+    """Term statistics over the windows at hand, since the caller's corpus is not.
 
     Floats are added with `fsum`, because `sum` rounds them one way in Python 3.11 and another in 3.12.
     """
 
-    def __init__(self, texts: Sequence[str], asked: list[str]) -> None:
-        wanted = {*asked, *pairwise(asked)}
+    def __init__(self, question: str) -> None:
+        self.windows: list[Excerpt] = []
+        self.asked = terms(question)
+        self._wanted = {*self.asked, *pairwise(self.asked)}
         self._lengths: list[int] = []
         self._counts: list[Counter[_Term]] = []  # of wanted terms only
-        self._spread: Counter[_Term] = Counter()  # the number of texts that hold each term
-        for terms in map(_terms, texts):
-            count: Counter[_Term] = Counter(filter(wanted.__contains__, chain(terms, pairwise(terms))))
-            self._lengths.append(len(terms))
-            self._counts.append(count)
-            self._spread.update({*terms, *count})
+        self._spread: Counter[_Term] = Counter()  # the number of windows that hold each term
+        self._subjects: dict[int, list[str]] = {}  # by passage
 
-    def bm25(self) -> list[float]:
+    def add(self, window: Excerpt) -> None:
+        found = terms(window.text)
+        count: Counter[_Term] = Counter(filter(self._wanted.__contains__, chain(found, pairwise(found))))
+        self.windows.append(window)
+        self._lengths.append(len(found))
+        self._counts.append(count)
+        self._spread.update({*found, *count})
+        if window.passage not in self._subjects:
+            self._subjects[window.passage] = _subject(window.text)
+
+    def ranked(self) -> list[Excerpt]:
+        """The windows worth reading, best first. Ties keep the caller's order."""
+        scores, order = self._linked_scores()
+        least = _LEAST_SHARE * scores[order[0]]
+        # Passages that only fill the room distract a small model, and cost time.
+        useful = {
+            window.passage for window, score in zip(self.windows, scores, strict=True) if score >= least
+        }
+        return [self.windows[at] for at in order if self.windows[at].passage in useful]
+
+    def best(self, count: int) -> list[Excerpt]:
+        """In the caller's order."""
+        if len(self.windows) <= count:
+            return self.windows
+        return [self.windows[at] for at in sorted(self._linked_scores()[1][:count])]
+
+    def link(self, passage: int, named: Container[str]) -> float:
+        """How much of a passage's subject is in `named`."""
+        return self.share(self._subjects[passage], named)
+
+    def share(self, some: list[str], named: Container[str]) -> float:
+        """How much of the terms `some` is in `named`, weighed by rarity."""
+        rarities = list(map(self._rarity, some))
+        found = (rarity for term, rarity in zip(some, rarities, strict=True) if term in named)
+        return math.fsum(found) / math.fsum(rarities) if some else 0
+
+    def _linked_scores(self) -> tuple[list[float], list[int]]:
+        scores = self._bm25()
+        first = max(range(len(scores)), key=scores.__getitem__)
+        best = scores[first]
+        # A question often needs a second passage that it shares few words with, but whose subject the best
+        # window or the question names: "Where was the author of X born?"
+        named = {*self.asked, *terms(self.windows[first].text)}
+        for at, window in enumerate(self.windows):
+            if at == 0 or self.windows[at - 1].passage != window.passage:
+                link = self.link(window.passage, named)
+                scores[at] = min(scores[at] + _LINK_WEIGHT * best * link * link, best)
+        return scores, sorted(range(len(scores)), key=lambda at: (at != first, -scores[at]))
+
+    def _bm25(self) -> list[float]:
         usual = max(sum(self._lengths) / len(self._lengths), 1)
         return [
             math.fsum(
@@ -101,13 +118,11 @@ class _Collection:
             for length, count in zip(self._lengths, self._counts, strict=True)
         ]
 
-    def share(self, terms: list[str], named: set[str]) -> float:
-        """How much of `terms` is in `named`, weighed by rarity."""
-        rarities = list(map(self._rarity, terms))
-        found = (rarity for term, rarity in zip(terms, rarities, strict=True) if term in named)
-        return math.fsum(found) / math.fsum(rarities) if terms else 0
-
     def _rarity(self, term: _Term) -> float:
-        holders = self._spread[term]
         weight = _PAIR_WEIGHT if isinstance(term, tuple) else 1
-        return weight * log(1 + (len(self._lengths) - holders + 0.5) / (holders + 0.5))
+        return weight * _inverse_frequency(len(self._lengths), self._spread[term])
+
+
+@lru_cache(maxsize=4096)
+def _inverse_frequency(texts: int, holders: int) -> float:
+    return log(1 + (texts - holders + 0.5) / (holders + 0.5))

@@ -28,7 +28,9 @@ _TEXT_LIBRARIES = ("tokenizers", "regex")  # they change no logit, but can chang
 _SETTINGS = ("threads", "max_batch_rows", "max_queue_rows", "max_queue_seconds", "require_same_bits")
 
 
-def describe(bundle: Bundle, verdict: GoldenVerdict, settings: Mapping[str, object]) -> str:
+def describe(
+    bundle: Bundle, verdict: GoldenVerdict, scores: GoldenVerdict | None, settings: Mapping[str, object]
+) -> str:
     runtime = {
         "product_version": PRODUCT_VERSION,
         "platform": RUNTIMES[bundle.manifest.target].platform_facts(),
@@ -37,6 +39,7 @@ def describe(bundle: Bundle, verdict: GoldenVerdict, settings: Mapping[str, obje
         "settings": {name: settings[name] for name in _SETTINGS if name in settings},
         "golden_digest": verdict.digest,
         "golden_warning": verdict.warning,
+        **({"reranker_golden_digest": scores.digest} if scores else {}),
     }
     return json.dumps(
         {

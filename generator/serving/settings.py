@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field, ValidationError
 
-from generator.decoding.scheduler import Capacity
+from generator.decoding.admission import Capacity
 from generator.errors import BadInputError
 
 _USUAL = Capacity()

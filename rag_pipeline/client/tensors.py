@@ -1,5 +1,6 @@
 """Questions and options into the pipeline's input tensors, and its outputs into answers."""
 
+import dataclasses
 import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,13 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from generator.errors import BadInputError, UnavailableError
-from generator.request import OPTIONS, OUTPUTS, Answer, Options
+from generator.request import OPTIONS, OUTPUTS, PADDING, Answer, Options
 from rag_pipeline.client.transport import Tensors
 
 Context = str | Sequence[str] | None
 
 
 __all__ = ["Context", "Options", "read_answer", "request_tensors", "text_of"]
+
+
+_ADDED_OUTPUTS = {field.name for field in dataclasses.fields(Answer) if field.default is None}
 
 
 def request_tensors(
@@ -76,10 +80,12 @@ def read_answer(outputs: Tensors, row: int) -> Answer:
     fields: dict[str, Any] = {}
     for name, tensor in OUTPUTS.items():
         if name not in outputs:
+            if name in _ADDED_OUTPUTS:
+                continue
             raise UnavailableError(f"The server's reply has no {name}; check that it is this pipeline.")
         values = outputs[name][row].astype(tensor.dtype).tolist()  # JSON's digits, back to the tensor's bits
         if tensor.width != 1:
-            fields[name] = tuple(values)
+            fields[name] = tuple(value for value in values if tensor.width > 0 or value != PADDING)
         else:
             fields[name] = text_of(values[0]) if tensor.dtype == "object" else values[0]
     return Answer(**fields)

@@ -6,7 +6,7 @@ GATE_REQUEST_PREFIX = "rag-pipeline-gate:"
 PROBE_REQUEST_ID = "rag-pipeline-probe"  # from `serve`, which watches its own models
 
 # Giving no answer is the right outcome for these, so they are neither successes nor failures.
-_DECLINED = frozenset({"abstention", "empty_context", "low_score", "unreadable_input"})
+_DECLINED = frozenset({"abstention", "empty_context", "low_confidence", "low_score", "unreadable_input"})
 
 
 def is_gate_traffic(request_id: str) -> bool:

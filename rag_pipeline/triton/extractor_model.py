@@ -17,7 +17,7 @@ from rag_pipeline.triton.metrics import ExtractionMetrics
 from rag_pipeline.triton.outputs import answer_tensors, text_column
 from rag_pipeline.triton.standalone_extraction import StandaloneExtraction
 
-_UNFINISHED = Answer("", "", "", "", "", 0.0, NO_SOURCE, False, 0, 0, "", "")
+_UNFINISHED = Answer("", "", "", "", "", 0.0, NO_SOURCE, False, 0, 0, "", "", 0.0, ())
 
 
 class ExtractorModel:
@@ -38,10 +38,11 @@ class ExtractorModel:
             return backend.reply({}, ())
         try:
             inputs = backend.inputs_of(request)
-            results: Sequence[Any]
             if "draft" in inputs:
-                results = [_answer(text, request_id) for text in inputs["draft"][:, 0]]
-                tensors = answer_tensors(results, wanted)
+                answers = [_answer(text, request_id) for text in inputs["draft"][:, 0]]
+                tensors = answer_tensors(answers, wanted)
+                for answer in answers:
+                    self._metrics.answered(answer, request_id)
             else:
                 results = self._standalone.extract_rows(inputs)
                 tensors = {
@@ -49,8 +50,8 @@ class ExtractorModel:
                     "status": text_column(result.status for result in results),
                     "method": text_column(result.method for result in results),
                 }
-            for result in results:
-                self._metrics.extracted(result.status, result.method, request_id)
+                for result in results:
+                    self._metrics.extracted(result.status, result.method, request_id)
             return backend.reply(tensors, wanted)
         except Exception as error:
             return backend.error_reply(error, request_id)
@@ -79,7 +80,7 @@ class StreamExtractorModel:
         if not finished:
             return replace(_UNFINISHED, text_output=text)
         whole = _answer(finished, request_id)
-        self._metrics.extracted(whole.status, whole.method, request_id)
+        self._metrics.answered(whole, request_id)
         return replace(whole, text_output=last_piece(whole.text_output, text))
 
 

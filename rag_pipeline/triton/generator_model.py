@@ -20,11 +20,13 @@ from generator.service import Service
 from generator.serving.settings import read_settings
 from rag_pipeline.triton import backend, logs
 from rag_pipeline.triton.calls import Call, StreamCall
-from rag_pipeline.triton.inputs import TensorRows, refuse_misplaced_options
+from rag_pipeline.triton.inputs import TensorRows, refuse_misplaced_options, timeout_of
 from rag_pipeline.triton.mailboxes import Mailboxes
 from rag_pipeline.triton.metrics import GeneratorMetrics
 from rag_pipeline.triton.outputs import text_column
 from rag_pipeline.triton.plan_calls import plan_call
+
+_REPLY_SECONDS = 0.01  # of a request's timeout, for its way through Triton and the extractor
 
 
 class GeneratorModel:
@@ -55,7 +57,7 @@ class GeneratorModel:
                     self._mailboxes.poll(owner, partial(_send_progress, call))
                 else:
                     refuse_misplaced_options(request.parameters())
-                    self._accept(call, inputs)
+                    self._accept(call, inputs, timeout_of(request.timeout(), request.parameters()))
             except Exception as error:
                 self._fail(call or Call(request), error)
 
@@ -72,13 +74,13 @@ class GeneratorModel:
         runs_on = getattr(engine, "runs_on", "")
         logs.log_event("info", "loaded", bundle_id=bundle_id, golden_digest=verdict.digest, runs_on=runs_on)
 
-    def _accept(self, call: Call, inputs: backend.Tensors) -> None:
+    def _accept(self, call: Call, inputs: backend.Tensors, timeout: float) -> None:
         if "describe" in inputs and inputs["describe"].any():
             self._service.describe().add_done_callback(partial(self._describe, call, len(inputs["describe"])))
             return
         rows = TensorRows(inputs)
         call.check_outputs("return_logits" in inputs and bool(inputs["return_logits"].any()))
-        done = self._service.submit(rows, rows.sizes(), call.on_text)
+        done = self._service.submit(rows, rows.sizes(), call.on_text, timeout - _REPLY_SECONDS)
         done.add_done_callback(partial(self._finish, call))
 
     def _finish(self, call: Call, done: Future[list[Job]]) -> None:

@@ -1,11 +1,13 @@
 """Input tensors and request parameters -> requests, or a refusal that names the input."""
 
 import json
+import math
 from collections.abc import Mapping
 from typing import Any
 
 from numpy.typing import NDArray
 
+from generator.bundle.frozen import contract_keys
 from generator.errors import BadInputError
 from generator.limits import RowSize
 from generator.request import INPUTS, OPTIONS, PADDING, Request
@@ -13,6 +15,12 @@ from generator.suggestions import closest
 
 _OURS = {name: ours for ours, tensor in INPUTS.items() for name in (ours, *tensor.synonyms.split())}
 _OURS["return_logits"] = "return_logits"
+_CONTRACT_KEYS = {
+    name: f"{key} under [{section}]"
+    for section, keys in contract_keys().items()
+    for key in keys
+    for name in (key, f"{section}.{key}")
+}
 _UNSUPPORTED = frozenset(
     """repetition_penalty presence_penalty frequency_penalty repeat_penalty length_penalty len_penalty
     no_repeat_ngram_size min_length min_tokens min_new_tokens min_p typical_p n num_return_sequences
@@ -35,12 +43,31 @@ def refuse_misplaced_options(parameters_json: str) -> None:
                 f"The parameter {given} is not supported; leave it out. The options are the inputs "
                 f"{', '.join(OPTIONS)}."
             )
+        if name not in _OURS and (key := _CONTRACT_KEYS.get(name)):
+            instead = " To withhold doubtful answers by request, send the input min_confidence."
+            raise BadInputError(
+                f"{given} is a part of the bundle's contract, which no request can change; leave it out, and "
+                f"build with {key} in --contract FILE." + (instead if "acceptance" in key else "")
+            )
         if close := closest(name, _OURS, 0.88):
             ours = _OURS[close]
             raise BadInputError(
                 f"{given} came as a request parameter, which would have no effect; send the input tensor "
                 f'{ours} instead (in /generate, the JSON field "{ours}").'
+                + (
+                    " A repository from 0.1.0 lacks it: pull or build again."
+                    if name == "min_confidence"
+                    else ""
+                )
             )
+
+
+def timeout_of(microseconds: int, parameters_json: str) -> float:
+    """Triton's `timeout` in seconds. /infer and gRPC give it as a field, and /generate as a parameter."""
+    given = microseconds or json.loads(parameters_json or "{}").get("timeout", 0)
+    if isinstance(given, bool) or not isinstance(given, int | float) or not given >= 0:
+        raise BadInputError(f"timeout is {given!r:.40}; send a whole number of microseconds, or 0 for none.")
+    return given / 1e6 or math.inf
 
 
 class TensorRows:

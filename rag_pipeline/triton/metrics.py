@@ -11,11 +11,13 @@ from typing import Any
 
 from generator.decoding.generation import Generation
 from generator.errors import BadInputError, NonFiniteLogitsError, UnavailableError
+from generator.request import Answer
 from generator.version import PRODUCT_VERSION
 from rag_pipeline.triton.counting import is_failure, is_gate_traffic
 
 # 0.2 is the latency alert's threshold; with an edge there, the alert does not depend on interpolation.
 LATENCY_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.5, 0.75, 1, 2, 5, 10, 30)
+CONFIDENCE_BUCKETS = tuple(tenths / 10 for tenths in range(1, 11))
 
 _ERROR_KINDS = {BadInputError: "bad_input", UnavailableError: "unavailable", Exception: "internal"}
 
@@ -121,6 +123,20 @@ class ExtractionMetrics(_Metrics):
         ):
             self._declare(name, meaning)
             self._update(name, None, model=model_name)
+        self._declare("rag_withheld_answers_total", "Rows whose answer was under min_confidence")
+        self._update("rag_withheld_answers_total", None, model=model_name)
+        self._declare(
+            "rag_answer_confidence", "Of each answer, given or withheld", "HISTOGRAM", CONFIDENCE_BUCKETS
+        )
+        self._update("rag_answer_confidence", None, model=model_name)
+
+    def answered(self, answer: Answer, request_id: str) -> None:
+        self.extracted(answer.status, answer.method, request_id)
+        is_withheld = answer.method == "low_confidence"
+        if (answer.text_output or is_withheld) and not is_gate_traffic(request_id):
+            self._update("rag_answer_confidence", answer.confidence, model=self._model)
+            if is_withheld:
+                self._update("rag_withheld_answers_total", model=self._model)
 
     def extracted(self, status: str, method: str, request_id: str) -> None:
         if is_gate_traffic(request_id):

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import math
 import threading
 import time
 import uuid
@@ -15,13 +16,14 @@ from generator.decoding.generation import Generation
 from generator.decoding.stream import AnswerStream
 from generator.errors import BadInputError, PipelineError, UnavailableError
 from rag_pipeline.triton import backend
-from rag_pipeline.triton.inputs import refuse_misplaced_options
+from rag_pipeline.triton.inputs import refuse_misplaced_options, timeout_of
 from rag_pipeline.triton.mailboxes import Update
 from rag_pipeline.triton.outputs import text_column
 
 _ERRORS = {error.__name__: error for error in (BadInputError, UnavailableError)}
 _MOST_STARTS = 3
 _PAUSE_SECONDS = 0.2
+_LONGEST_TIMEOUT = 1e6  # seconds; a longer one is none
 
 
 @dataclass(slots=True)
@@ -29,6 +31,7 @@ class _Stream:
     sender: Any
     request_id: str
     inputs: backend.Tensors  # kept to start again from, should `rag_t5` be reloaded
+    deadline: float = math.inf
     starts: int = 0
     is_started: bool = False
     answer: AnswerStream | None = None
@@ -58,6 +61,7 @@ class StreamModel:
                 self._streams[key] = stream
             try:
                 refuse_misplaced_options(request.parameters())
+                stream.deadline = time.monotonic() + timeout_of(request.timeout(), request.parameters())
                 stream.inputs = {name: array.copy() for name, array in backend.inputs_of(request).items()}
                 if (rows := len(stream.inputs.get("text_input", ()))) != 1:
                     raise BadInputError(
@@ -75,16 +79,17 @@ class StreamModel:
 
     def _start(self, key: str, stream: _Stream) -> None:
         stream.starts += 1
-        self._call(stream.inputs, key, stream.request_id)
+        self._call(stream.inputs, key, stream.request_id, stream.deadline - time.monotonic())
         with self._changed:
             stream.is_started = True
             self._changed.notify()
 
-    def _call(self, inputs: backend.Tensors, key: str, request_id: str) -> Any:
+    def _call(self, inputs: backend.Tensors, key: str, request_id: str, seconds: float = math.inf) -> Any:
         address = text_column([json.dumps([self._owner, key])])
         response = pb_utils.InferenceRequest(
             model_name="rag_t5",
             request_id=request_id,
+            timeout=int(max(seconds * 1e6, 1)) if seconds < _LONGEST_TIMEOUT else 0,  # BLS inherits none
             requested_output_names=["stream_progress"],
             inputs=backend.to_triton({**inputs, "stream_address": address}),
         ).exec()

@@ -44,7 +44,7 @@ def answer(*scripts, **options):
         ("The Danube flows east.", "the Danube", "The Danube"),
         ("The sign reads 出口 in red.", "出口", "出口"),
         ("Unlike other T cells, γδ T cells are rare.", "γδ T cells", "γδ T cells"),
-        ("Nothing north of it; no way.", "no", "no"),
+        ("Nothing north of it; to go.", "to", "to"),
     ],
 )
 def test_a_quotation_is_located_and_spelt_as_the_passage_spells_it(passage, written, quoted):

@@ -6,13 +6,13 @@ from hypothesis import strategies as st
 
 from generator.bundle.contract import (
     PRESETS,
-    _frozen,
     _toml_value,
     load_preset,
     parse_contract,
     parse_stored_contract,
     preset_text,
 )
+from generator.bundle.frozen import frozen_values
 from generator.errors import BadInputError
 
 
@@ -72,4 +72,4 @@ def test_a_new_default_changes_no_stored_bundle(monkeypatch):
 
 def test_every_key_has_a_frozen_value_and_today_it_is_the_default():
     assert parse_stored_contract("", "stored") == load_preset("direct")
-    assert load_preset("direct").to_dict() == _frozen()[0]
+    assert load_preset("direct").to_dict() == frozen_values("first")

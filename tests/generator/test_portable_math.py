@@ -12,14 +12,14 @@ from tests.support.commands import run
 
 SEARCHES = """
 import numpy as np
-from generator.decoding.options import Options
+from generator.decoding.options import RowOptions
 from generator.decoding.search import BeamSearch, Hypothesis, SingleSearch
 
 def extend(before, token, log_probability, _):
     return Hypothesis((*before.token_ids, token), "", before.log_probability + log_probability)
 
 random = np.random.default_rng(0)
-options = Options(8, 1, 0.8, 0, 0.9, 0, (), frozenset(), False)
+options = RowOptions(8, 1, 0.8, 0, 0.9, 0, (), frozenset(), False)
 for search in SingleSearch(options, extend), BeamSearch(4, options, extend):
     for _ in range(100):
         search.advance((random.integers(0, 2**20, (4, 500)) / 2**16).astype(np.float32))

@@ -58,6 +58,45 @@ def test_a_passage_on_what_the_best_one_names_is_read_too():
     assert [excerpt.text for excerpt in prompt.excerpts[:-1]] == [FACT, second_hop]
 
 
+@pytest.mark.parametrize(
+    "fact",
+    [
+        "The ﬂagstaﬀ was raised by Amina.",
+        "The flag\xadstaff was raised by Amina.",
+        "The flag-\nstaff was raised by Amina.",
+        "The fla\xad\r\n  gstaff was raised by Amina.",
+    ],
+)
+def test_a_word_as_a_pdf_gives_it_is_found_and_mended(fact):
+    prompt = build("Whose flagstaff?", [*FILLER[:200], fact, *FILLER[200:400]])
+    assert prompt.excerpts[0].text == fact
+    assert "The flagstaff was raised" in prompt.text
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("others", [0, 300])
+def test_overlapping_chunks_are_read_once(order, others):
+    sentences = [
+        f"The Zanzibar lighthouse was repaired in {year} by a new crew." for year in range(1901, 1908)
+    ]
+    chunks = [" ".join(sentences[start : start + 3]) for start in (0, 2, 4, 4)]
+    prompt = build(QUESTION, [*chunks[::order], *FILLER[:others]])
+    assert [prompt.text.count(sentence) for sentence in sentences] == [1] * len(sentences)
+
+
+def test_a_given_order_fills_the_prompt_from_the_first_passage():
+    prompt = build(QUESTION, [*FILLER, FACT], '[reading]\norder = "given"')
+    read = [excerpt.passage for excerpt in prompt.excerpts[:-1]]
+    assert read == list(range(len(read))) and 15 < len(read) < 30 and prompt.truncated
+
+
+@pytest.mark.parametrize(
+    ("asked", "read"), [("who built it", "Who built it?"), ("Name it.", "Name it."), ("Why?", "Why?")]
+)
+def test_a_search_query_can_be_tidied(asked, read):
+    assert f"Question: {read}\n" in build(asked, [FACT], "[prompt]\ntidy_question = true").text
+
+
 def test_a_prompt_is_cut_only_past_the_limit():
     size = len(build(QUESTION, FILLER[:4]).ids)
     assert not build(QUESTION, FILLER[:4], f"[limits]\nmax_input_tokens = {size}").truncated

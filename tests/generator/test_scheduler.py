@@ -2,12 +2,14 @@ import contextlib
 import gc
 import queue
 import threading
+import time
 import weakref
 
 import numpy as np
 import pytest
 
-from generator.decoding.scheduler import Capacity, Scheduler, Submission
+from generator.decoding.admission import Capacity, Submission
+from generator.decoding.scheduler import Scheduler
 from generator.errors import EngineError, NonFiniteLogitsError, UnavailableError
 from generator.request import Request
 from tests.support.scripted import scripted_pipeline
@@ -87,6 +89,23 @@ def test_a_request_past_the_queue_age_is_shed(rig):
     outcomes = rig.outcomes(2)
     assert "max_queue_seconds is 30" in str(outcomes["stale"])
     assert outcomes["fresh"] is None
+
+
+def test_a_request_past_its_deadline_costs_no_step(rig):
+    rig = rig()
+    rig.submit("late", 5, deadline=time.monotonic() - 1)
+    assert "timeout" in str(rig.outcomes(1)["late"])
+    assert not rig.engine.batch_sizes
+
+
+def test_a_running_request_is_dropped_when_its_deadline_passes(rig):
+    rig = rig()
+    request = Request("long", max_tokens=100)
+    job = rig.pipeline.job(request, rig.pipeline.options(request))
+    submission = Submission([job], rig.ended.put, lambda: setattr(submission, "deadline", 0))
+    rig.scheduler.submit(submission)
+    assert isinstance(rig.ended.get(timeout=60), UnavailableError)
+    assert job.steps == 1
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])

@@ -90,6 +90,7 @@ def test_exactly_the_right_alert_ever_fires(case, tmp_path):
 def test_every_dashboard_query_gives_data(tmp_path):
     others = ["rag_beam_fallbacks_total", "rag_truncated_inputs_total", "rag_request_errors_total"]
     others += ["rag_input_tokens_total", "rag_output_tokens_total", "answer_extraction_results_total"]
+    others += ["rag_withheld_answers_total", "rag_answer_confidence_count", "rag_answer_confidence_bucket"]
     panels = json.loads((MONITORING / "dashboard.json").read_bytes())["panels"]
     queries = [target["expr"] for panel in panels for target in panel["targets"]]
     expressions = [

@@ -75,6 +75,22 @@ def test_each_outcome_is_counted_once_and_in_its_place(server):
     )
 
 
+def test_a_withheld_answer_is_counted_and_is_no_failure(server):
+    answers = []
+
+    def traffic(client):
+        answers.append(client.ask(QUESTION, PASSAGE))
+        answers.append(client.ask(QUESTION, PASSAGE, min_confidence=1.0))
+        answers.append(list(client.stream(QUESTION, PASSAGE, min_confidence=1.0))[-1])
+        client.ask(QUESTION, [])
+
+    grown = growth(server, traffic)
+    assert total(grown, "rag_withheld_answers_total") == 2
+    assert total(grown, "rag_answer_confidence_count") == 3
+    assert total(grown, "rag_answer_confidence_sum") == pytest.approx(3 * answers[0].confidence, abs=1e-3)
+    assert total(grown, "answer_extraction_failure_total") == 0
+
+
 @pytest.mark.parametrize(
     ("text", "failures"), [("Answer: unanswerable", 0), ("It may be Paris.", 1), ("", 1)]
 )

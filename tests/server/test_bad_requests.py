@@ -33,6 +33,10 @@ BAD = [
     ({"stop": "."}, "input tensor stop_words"),
     ({"use_beam_search": True}, "input tensor beam_width"),
     ({"parameters": {"random_seed": 5}}, "input tensor seed"),
+    ({"min_confidence": 1.5}, "min_confidence is 1.5"),
+    ({"min_score": -1}, "send the input min_confidence"),
+    ({"parameters": {"template": "{question}"}}, "build with template under [prompt]"),
+    ({"limits.max_rows": 5}, "build with max_rows under [limits]"),
     ({"repetition_penalty": 2}, "repetition_penalty is not supported"),
 ]
 

@@ -28,6 +28,8 @@ def test_generate_gives_every_output(http, repository):
     assert reply["raw_output"] == "July 2000"
     assert (reply["input_truncated"], reply["num_output_tokens"]) == (False, 3)
     assert -2 < reply["score"] < 0
+    assert reply["confidence"] == pytest.approx(np.exp(3 * reply["score"]), abs=1e-5)
+    assert reply["passages_read"] == [0, 1]
     assert reply["logits_digest"].startswith("v1:")
     assert (
         reply["bundle_id"]
@@ -69,10 +71,33 @@ def test_an_empty_retrieval_is_not_answered_from_memory(http, context):
     assert (reply["text_output"], reply["status"], reply["method"]) == ("", "no_answer", "empty_context")
 
 
+def test_a_threshold_withholds_through_both_ensembles(client, grpc_client):
+    sure = client.ask(QUESTION, BRIDGE)
+    for one in (client, grpc_client):
+        assert one.ask(QUESTION, BRIDGE, min_confidence=sure.confidence) == sure
+        held = one.ask(QUESTION, BRIDGE, min_confidence=1.0)
+        assert (held.text_output, held.status, held.method) == ("", "no_answer", "low_confidence")
+        assert (held.raw_output, held.confidence) == ("July 2000", sure.confidence)
+        assert held.logits_digest == sure.logits_digest
+        assert list(one.stream(QUESTION, BRIDGE, min_confidence=1.0)) == [held]
+
+
+def test_passages_read_is_padded(client):
+    inputs = request_tensors([QUESTION] * 3, [["Cats purr.", "", BRIDGE], [BRIDGE], [""]], {})
+    read = client.transport.infer("rag_pipeline", inputs)["passages_read"]
+    assert read.tolist() == [[0, 2], [0, -1], [-1, -1]]
+
+
+def test_work_that_cannot_end_within_tritons_timeout_is_dropped(http):
+    body = {"text_input": STORY, "max_tokens": 200, "temperature": 1, "seed": 1, "parameters": {"timeout": 1}}
+    reply = http.post("/rag_pipeline/generate", json=body)
+    assert "within this request's timeout" in reply.json()["error"]
+
+
 def test_with_no_context_the_text_is_the_whole_prompt(client):
     templated = client.ask(QUESTION, BRIDGE)
     whole = client.ask(f"Context: {BRIDGE}\n\nQuestion: {QUESTION}\n\nAnswer:")
-    assert whole == dataclasses.replace(templated, source=(-1, -1, -1))
+    assert whole == dataclasses.replace(templated, source=(-1, -1, -1), passages_read=())
 
 
 @pytest.mark.parametrize(

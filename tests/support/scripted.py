@@ -7,8 +7,9 @@ import numpy as np
 from huggingface_hub import hf_hub_download
 
 from generator.bundle.contract import parse_contract
+from generator.bundle.pair_tokenizer import PairTokenizer
 from generator.bundle.tokenizer import Tokenizer
-from generator.engines.interface import Decoded, ModelShape
+from generator.engines.interface import Decoded, ModelShape, RerankerShape
 from generator.pipeline import Pipeline
 
 END = 1
@@ -18,6 +19,28 @@ END = 1
 def flan_tokenizer():
     path = Path(hf_hub_download("google/flan-t5-small", "tokenizer.json"))
     return Tokenizer(path.read_text(encoding="utf-8"), END)
+
+
+@functools.cache
+def minilm_tokenizer():
+    path = Path(hf_hub_download("cross-encoder/ms-marco-MiniLM-L6-v2", "tokenizer.json"))
+    return PairTokenizer(path.read_text(encoding="utf-8"), RerankerShape(30522, 384, 12, 32, 6, 512))
+
+
+class ScriptedReranker:
+    """A passage gets the best score of the words that it holds, and -10 with none."""
+
+    def __init__(self, scores):
+        self.scores = {minilm_tokenizer().encode(word)[0]: score for word, score in scores.items()}
+        self.calls = []  # the tokens of each
+
+    def score(self, pairs):
+        self.calls.append([len(pair.token_ids) for pair in pairs])
+        passages = (pair.token_ids[pair.question_length :].tolist() for pair in pairs)
+        return [max(self.scores.get(token, -10.0) for token in passage) for passage in passages]
+
+    def close(self):
+        pass
 
 
 class ScriptedEngine:
@@ -51,5 +74,11 @@ class ScriptedEngine:
         pass
 
 
-def scripted_pipeline(*scripts, contract=""):
-    return Pipeline(ScriptedEngine(*scripts), flan_tokenizer(), parse_contract(contract))
+def scripted_pipeline(*scripts, contract="", scores=None):
+    """With `scores`, the pipeline has a ScriptedReranker."""
+    parsed, reranking = parse_contract(contract), None
+    if scores is not None:
+        reading = parsed.reading.model_copy(update={"reranker": "scripted"})
+        parsed = parsed.model_copy(update={"reading": reading})
+        reranking = ScriptedReranker(scores), minilm_tokenizer()
+    return Pipeline(ScriptedEngine(*scripts), flan_tokenizer(), parsed, reranking=reranking)

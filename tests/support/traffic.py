@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 
 from evaluation.question_sets import default_questions
-from generator.bundle.loading import BUNDLE_PATH, open_bundle
+from generator.bundle.loading import BUNDLE_PATH, open_bundle, open_reranker
 from generator.engines.cpu import CpuEngine
 from generator.pipeline import Pipeline
 from generator.platform import default_threads
@@ -86,7 +86,13 @@ def concurrently(function, items, clients):
 @contextlib.contextmanager
 def in_process(repository, *, contract=None, threads=None):
     bundle = open_bundle(repository / BUNDLE_PATH)
-    with contextlib.closing(
-        CpuEngine(bundle.folder, bundle.manifest.shape, threads or default_threads())
-    ) as engine:
-        yield Pipeline(engine, bundle.tokenizer, contract or bundle.contract, bundle.manifest.bundle_id)
+    threads = threads or default_threads()
+    with contextlib.ExitStack() as stack:
+        engine = stack.enter_context(
+            contextlib.closing(CpuEngine(bundle.folder, bundle.manifest.shape, threads))
+        )
+        if reranking := open_reranker(bundle, threads):
+            reranking = stack.enter_context(contextlib.closing(reranking)), bundle.reranker.tokenizer
+        yield Pipeline(
+            engine, bundle.tokenizer, contract or bundle.contract, bundle.manifest.bundle_id, reranking
+        )

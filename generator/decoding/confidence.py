@@ -1,0 +1,38 @@
+"""How sure an answer is. docs/confidence.md has the reasons and the figures."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from generator.decoding.generation import Generation
+from generator.portable_math import exp
+
+
+def features(generation: Generation, answer: str, passage: int) -> list[float]:
+    """In the order of `contract.FEATURES`. `passage` is the one that `answer` cites, or -1."""
+    return [
+        1.0,
+        max(generation.relevance, default=0.0),
+        generation.refusal_odds,
+        generation.chosen.log_probability,
+    ]
+
+
+def confidence(generation: Generation, answer: str | None, passage: int) -> float:
+    """An FP32 value, the same on every CPU."""
+    if not generation.candidates:
+        return 0.0
+    if not generation.weights:
+        return _exp(min(generation.chosen.log_probability, 0.0))
+    return logistic(generation.weights, features(generation, answer, passage)) if answer else 0.0
+
+
+def logistic(weights: Sequence[float], values: Sequence[float]) -> float:
+    odds = math.fsum(weight * value for weight, value in zip(weights, values, strict=True))
+    small = _exp(-abs(odds))
+    return float(np.float32((1 if odds > 0 else small) / (1 + small)))
+
+
+def _exp(x: float) -> float:
+    return float(exp(np.array([max(x, -100.0)], np.float32))[0])
