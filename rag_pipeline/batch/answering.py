@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
 from queue import SimpleQueue
+from typing import TypeVar
 
 from evaluation.questions import BadRow, Question
 from evaluation.scoring import exact_match, token_f1
@@ -18,15 +19,17 @@ from rag_pipeline.client import Client, Options
 from rag_pipeline.client.transport import ServerFullError
 
 Row = Question | BadRow
+In = TypeVar("In")
+Out = TypeVar("Out")
 _LOOK_AHEAD = 4  # rows for each worker, so that one slow row does not leave the others idle
 
 
 def answer_in_order(
-    rows: Iterable[tuple[Row, Result | None]], answer: Callable[[Row], Result], concurrency: int
-) -> Iterator[tuple[Row, Result]]:
+    rows: Iterable[tuple[In, Out | None]], answer: Callable[[In], Out], concurrency: int
+) -> Iterator[tuple[In, Out]]:
     """Each row with its result, which `answer` supplies where it came with none."""
-    work: SimpleQueue[tuple[Row, Future[Result]] | None] = SimpleQueue()
-    waiting: deque[tuple[Row, Future[Result]]] = deque()
+    work: SimpleQueue[tuple[In, Future[Out]] | None] = SimpleQueue()
+    waiting: deque[tuple[In, Future[Out]]] = deque()
 
     def serve() -> None:
         for row, future in iter(work.get, None):
@@ -47,7 +50,7 @@ def answer_in_order(
     try:
         while True:
             for row, saved in itertools.islice(remaining, concurrency * _LOOK_AHEAD - len(waiting)):
-                future: Future[Result] = Future()
+                future: Future[Out] = Future()
                 waiting.append((row, future))
                 if saved is None:
                     work.put((row, future))
@@ -85,12 +88,14 @@ class Tally:
     failed: int = 0
     labelled: int = 0
     from_memory: int = 0
+    withheld: int = 0
     exact: float = 0
     f1: float = 0
 
     def add(self, row: Row, result: Result) -> None:
         self.rows += 1
         self.failed += "error" in result
+        self.withheld += result.get("method", "").endswith("low_confidence")
         self.from_memory += isinstance(row, Question) and row.context is None and "error" not in result
         if isinstance(row, Question) and row.answers is not None:
             self.labelled += 1
@@ -100,6 +105,8 @@ class Tally:
 
     def summary(self) -> str:
         text = f"Answered {self.rows - self.failed} of {self.rows} rows."
+        if self.withheld:
+            text += f" In {self.withheld}, the answer was withheld for its low confidence."
         if self.from_memory:
             text += f" {self.from_memory} had no context, so the model answered from memory."
         if self.labelled:

@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -12,27 +12,23 @@ from evaluation.files.text import read_passages
 from generator.errors import BadInputError
 from rag_pipeline.batch.formats import json_line
 from rag_pipeline.cli.ask_file import FileJob, ask_file, write_result
-from rag_pipeline.cli.connection import CacertOption, HeaderOption, connect
+from rag_pipeline.cli.connection import CacertOption, HeaderOption
 from rag_pipeline.cli.local_server import (
     RepositoryOption,
     ThreadsOption,
     TritonserverOption,
-    own_server,
+    UrlOption,
+    chosen_server,
 )
+from rag_pipeline.cli.numbers import parse_share
 from rag_pipeline.cli.progress import note, printable
 from rag_pipeline.cli.question_files import ColumnOption, EncodingOption, read_options
+from rag_pipeline.cli.remarks import remarks
 from rag_pipeline.cli.signals import raise_on_signals
-from rag_pipeline.client import Answer, Client, Options
+from rag_pipeline.client import Client, Options
 from rag_pipeline.client.client import DEFAULT_TIMEOUT
 
 _FILE = "A file of questions"
-
-_WHY_NONE = {
-    "empty_context": "the passages are empty",
-    "unreadable_input": "the model cannot read the script that the text is in",
-    "low_score": "the model was too unsure",
-    "abstention": "the model found none in the passages",
-}
 
 
 def ask(
@@ -69,12 +65,7 @@ def ask(
     ] = 16,
     encoding: EncodingOption = None,
     column: ColumnOption = None,
-    url: Annotated[
-        str | None,
-        typer.Option(
-            "--url", metavar="URL", help="http(s):// or grpc(s)://. Without it, ask starts a server."
-        ),
-    ] = None,
+    url: UrlOption = None,
     header: HeaderOption = None,
     cacert: CacertOption = None,
     timeout: Annotated[float, typer.Option(metavar="SECONDS", help="For each answer.")] = DEFAULT_TIMEOUT,
@@ -83,6 +74,12 @@ def ask(
     threads: ThreadsOption = None,
     max_tokens: Annotated[int | None, typer.Option(metavar="N", help="The most tokens to write.")] = None,
     beam_width: Annotated[int | None, typer.Option(metavar="N", help="Candidates to search.")] = None,
+    min_confidence: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SHARE", help="Withhold an answer that is less sure, from 0 to 1. `eval` helps to choose."
+        ),
+    ] = None,
 ) -> None:
     """Answer one question from its passages, or a whole file of questions.
 
@@ -90,16 +87,12 @@ def ask(
 
     rag-pipeline ask --input questions.csv --output answers.csv
 
-    The answer alone goes to stdout. Where it is quoted from, or why there is none, goes to stderr.
+    The answer alone goes to stdout. Its citation and confidence, or why there is none, go to stderr.
     """
     raise_on_signals()
     if (question is None) == (source is None):
         raise BadInputError('Give either a question, as in ask "When?" --context FILE, or --input FILE.')
     for wrong, message in (
-        (
-            url is not None and (repository or threads),
-            "--repository and --threads are not for a server at --url",
-        ),
         (source and context, "--context is for one question, while each row of --input has its own"),
         (output and not source, "--output goes with --input, while one answer is printed"),
         (column and not source, "--column goes with --input, while a passage file has no columns"),
@@ -111,10 +104,16 @@ def ask(
         options["max_tokens"] = max_tokens
     if beam_width is not None:
         options["beam_width"] = beam_width
-    connection = (
-        own_server(repository, tritonserver, threads, timeout)
-        if url is None
-        else connect(url, header, cacert, timeout)
+    if min_confidence is not None:
+        options["min_confidence"] = parse_share(min_confidence, "--min-confidence")
+    connection = chosen_server(
+        url,
+        headers=header,
+        cacert=cacert,
+        timeout=timeout,
+        repository=repository,
+        tritonserver=tritonserver,
+        threads=threads,
     )
     if source is not None:
         reading = read_options(encoding, column)
@@ -140,25 +139,5 @@ def _ask_one(
         write_result(json_line({"id": 1, **dataclasses.asdict(answer)}))
         return
     write_result(printable(answer.text_output) + "\n")
-    for remark in _remarks(answer, files, passages):
+    for remark in remarks(answer, files, passages, options.get("min_confidence")):
         note(remark)
-
-
-def _remarks(answer: Answer, files: Sequence[Path], passages: Sequence[str]) -> Iterator[str]:
-    passage, start, _ = answer.source
-    if answer.status == "no_answer":
-        reason = _WHY_NONE.get(answer.method.removeprefix("beam_fallback:"), "the model wrote none")
-        yield f"No answer: {reason} ({answer.method})."
-    elif answer.status == "truncated":
-        yield "The answer may be cut off; allow more with --max-tokens."
-    elif answer.status == "fallback":
-        yield "This is a guess: the model wrote no delimiter."
-    if 0 <= passage < len(passages):
-        line = passages[passage].count("\n", 0, start) + 1
-        yield f"Quoted from {files[passage]}, line {line}."
-    elif not files:
-        yield "No --context was given, so this is from the model's memory."
-    elif answer.status != "no_answer":
-        yield "These words are not a quotation from the passages."
-    if answer.input_truncated:
-        yield "The input was longer than the model reads, so part of it was left out."

@@ -6,8 +6,9 @@ import typer
 
 from rag_pipeline.cli import progress
 from rag_pipeline.cli.connection import CacertOption, HeaderOption
+from rag_pipeline.cli.numbers import parse_share
 from rag_pipeline.cli.rollout_tables import print_check
-from rag_pipeline.cli.slots import DEFAULT_TIMEOUT, JsonOption, open_slot, parse_share
+from rag_pipeline.cli.slots import DEFAULT_TIMEOUT, JsonOption, open_slot
 from rag_pipeline.rollout.check import check as check_slot
 
 _QUICK_TIMEOUT = 10.0
@@ -16,7 +17,8 @@ _QUICK_TIMEOUT = 10.0
 def check(
     url: Annotated[str, typer.Argument(help="http(s)://HOST:PORT or grpc(s)://HOST:PORT.")],
     bundle: Annotated[
-        str | None, typer.Option(metavar="ID", help="Fail unless it serves this bundle.")
+        str | None,
+        typer.Option(metavar="ID", help="Fail unless it serves this bundle. The first digits will do."),
     ] = None,
     quick: Annotated[
         bool,

@@ -5,36 +5,42 @@ from typing import Annotated
 
 import typer
 
-from evaluation.questions import read_questions
-from generator.errors import BadInputError
 from rag_pipeline.cli import progress
 from rag_pipeline.cli.connection import CacertOption, HeaderOption
+from rag_pipeline.cli.numbers import parse_points, parse_share
+from rag_pipeline.cli.page_file import HtmlOption, clear_page, write_page
+from rag_pipeline.cli.question_files import ColumnOption, EncodingOption, read_question_file
 from rag_pipeline.cli.rollout_tables import print_comparison
-from rag_pipeline.cli.slots import DEFAULT_TIMEOUT, JsonOption, open_slot, parse_share
+from rag_pipeline.cli.slots import DEFAULT_TIMEOUT, JsonOption, open_slot
 from rag_pipeline.rollout.compare import DEFAULT_CONCURRENCY, CompareOptions
 from rag_pipeline.rollout.compare import compare as compare_slots
 from rag_pipeline.rollout.matrix import DEFAULT_SAMPLE
-from rag_pipeline.rollout.page import render_page
 
-_SAME_BITS = "same-bits"  # a word for the default, since a rollout's argument cannot be left out
+# Words for the defaults, since a rollout's argument cannot be left out.
+_GOLDEN, _SAME_BITS, _OFF = "golden", "same-bits", "off"
 
 
 def compare(
     blue_url: Annotated[str, typer.Argument(help="The slot that has the traffic.")],
     green_url: Annotated[str, typer.Argument(help="The slot that is to get it.")],
     input_file: Annotated[
-        Path | None, typer.Option("--input", metavar="FILE", help="Questions, in place of the golden ones.")
-    ] = None,
+        str, typer.Option("--input", metavar="FILE", help="Questions, in place of the golden ones.")
+    ] = _GOLDEN,
     min_agreement: Annotated[
         str,
         typer.Option(
             metavar="SHARE", help="For a deliberate upgrade: pass if this share of answers stays the same."
         ),
     ] = _SAME_BITS,
+    max_f1_loss: Annotated[
+        str,
+        typer.Option(
+            metavar="POINTS",
+            help="For a new model: pass if it is shown to lose no more F1 than this on the labelled --input.",
+        ),
+    ] = _OFF,
     as_json: JsonOption = False,
-    html: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also write the report as one page.")
-    ] = None,
+    html: HtmlOption = None,
     sample: Annotated[
         int, typer.Option(min=1, metavar="N", help="How many questions also get sampling, beams and streams.")
     ] = DEFAULT_SAMPLE,
@@ -44,22 +50,24 @@ def compare(
     timeout: Annotated[float, typer.Option(metavar="SECONDS", help="For each request.")] = DEFAULT_TIMEOUT,
     header: HeaderOption = None,
     cacert: CacertOption = None,
+    encoding: EncodingOption = None,
+    column: ColumnOption = None,
 ) -> None:
-    """Say whether two live servers differ, and why.
+    """Say whether two live servers differ and why, or whether the new one is good enough.
 
-    Exit status: 0 traffic may move, 1 they differ or one is broken, 2 bad usage or input, 3 could not tell.
+    Exit status: 0 traffic may move, 1 it may not, 2 bad usage or input, 3 could not tell.
     """
     least = None if min_agreement == _SAME_BITS else parse_share(min_agreement, "--min-agreement")
-    questions = None if input_file is None else read_questions(input_file)
-    options = CompareOptions(questions, least, sample, concurrency)
+    most = None if max_f1_loss == _OFF else parse_points(max_f1_loss, "--max-f1-loss")
+    files = [] if input_file == _GOLDEN else [Path(input_file)]
+    questions = read_question_file(files[0], encoding, column) if files else None
+    options = CompareOptions(questions, least, sample, concurrency, most)
     with (
         open_slot("blue", blue_url, header, cacert, timeout) as blue,
         open_slot("green", green_url, header, cacert, timeout) as green,
     ):
         if html is not None:
-            if input_file is not None and html.exists() and input_file.exists() and html.samefile(input_file):
-                raise BadInputError(f"--html names the question file {input_file}; choose another name.")
-            _write_page(html, "")  # a bad path fails before the run, and an earlier pass cannot outlive it
+            clear_page(html, files)
         report = compare_slots(blue, green, options, progress.bar)
     if as_json:
         print(report.to_json())
@@ -68,12 +76,7 @@ def compare(
     else:
         print_comparison(report)
     if html is not None:
-        _write_page(html, render_page(report))
+        from rag_pipeline.rollout.page import render_page  # Matplotlib is slow to import
+
+        write_page(html, render_page(report))
     raise typer.Exit(report.exit_status)
-
-
-def _write_page(path: Path, page: str) -> None:
-    try:
-        path.write_text(page, encoding="utf-8", errors="backslashreplace")
-    except OSError as error:
-        raise BadInputError(f"Cannot write {path} ({error.strerror}); give --html another path.") from None

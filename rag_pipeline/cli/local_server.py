@@ -8,12 +8,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from generator.errors import UnavailableError
+from generator.errors import BadInputError, PipelineError, UnavailableError
 from rag_pipeline.cli.progress import bar, note
 
 if TYPE_CHECKING:
     from rag_pipeline.client import Client
 
+UrlOption = Annotated[
+    str | None,
+    typer.Option("--url", metavar="URL", help="http(s):// or grpc(s)://. Without it, a server is started."),
+]
 RepositoryOption = Annotated[
     Path | None,
     typer.Option(
@@ -48,11 +52,32 @@ def chosen_repository(repository: Path | None, tritonserver: Path | None) -> Pat
     return default_repository()
 
 
+def chosen_server(
+    url: str | None,
+    *,
+    headers: list[str] | None,
+    cacert: Path | None,
+    timeout: float,
+    repository: Path | None,
+    tritonserver: Path | None,
+    threads: int | None,
+) -> contextlib.AbstractContextManager["Client"]:
+    """A client of the server at `url`, or of one that starts when this is entered."""
+    from rag_pipeline.cli.connection import connect
+
+    if url is None:
+        return _own_server(repository, tritonserver, threads, timeout)
+    if repository or threads:
+        raise BadInputError(
+            "--repository and --threads are not for a server at --url; leave one of them out."
+        )
+    return connect(url, headers, cacert, timeout)
+
+
 @contextlib.contextmanager
-def own_server(
+def _own_server(
     repository: Path | None, tritonserver: Path | None, threads: int | None, timeout: float
 ) -> Iterator["Client"]:
-    """A client of a server that lives as long as the block."""
     from rag_pipeline.client import Client
     from rag_pipeline.launcher import Server
     from rag_pipeline.launcher.log import warnings_in
@@ -75,7 +100,7 @@ def own_server(
         threading.Thread(target=end_on_fault, daemon=True).start()
         try:
             yield stack.enter_context(Client(server.url, timeout=timeout))
-        except UnavailableError:
+        except PipelineError:
             if faults:
                 raise UnavailableError(f"{faults[0]}. Run the command again.") from None
             raise

@@ -1,4 +1,4 @@
-"""What `check` and `compare` share: their connection to a server, and their options."""
+"""What `check`, `compare` and `eval` share: their connection to a server, and their options."""
 
 import base64
 from collections.abc import Iterator
@@ -9,7 +9,6 @@ from urllib.parse import unquote, urlsplit
 
 import typer
 
-from generator.errors import BadInputError
 from rag_pipeline.cli.connection import connect, parse_headers
 from rag_pipeline.rollout.slot import Slot
 
@@ -23,19 +22,10 @@ def open_slot(
     name: str, url: str, headers: list[str] | None, cacert: Path | None, timeout: float
 ) -> Iterator[Slot]:
     with connect(url, headers, cacert, timeout) as client:
-        yield Slot(name, client.transport, _secrets(url, headers))
+        yield Slot(name, client.transport, secrets_in(url, headers))
 
 
-def parse_share(text: str, option: str) -> float:
-    try:
-        if 0 <= (share := float(text)) <= 1:
-            return share
-    except ValueError:
-        pass
-    raise BadInputError(f"{option} is {text!r}; give a share from 0 to 1, such as 0.95.")
-
-
-def _secrets(url: str, headers: list[str] | None) -> list[str]:
+def secrets_in(url: str, headers: list[str] | None) -> list[str]:
     """Each credential, in the forms in which a server might quote it."""
     values = list(parse_headers(headers).values())
     secrets = [*values, *(value.rpartition(" ")[2] for value in values)]  # also without "Bearer"

@@ -6,13 +6,15 @@ statistics with them, and the cause is still `weights` alone.
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from generator.bundle.manifest import (
     CALIBRATION_CACHE,
     CONTRACT,
     GOLDEN,
     GOLDEN_LOGITS,
+    RERANKER,
+    RERANKER_TOKENIZER,
     TIMING_CACHE,
     TOKENIZER,
 )
@@ -22,6 +24,7 @@ from rag_pipeline.rollout.description import Description, Manifest
 # Each cause, and how to undo it where it was not meant.
 CAUSES = {
     "weights": "Build from blue's checkpoint, with --model and --revision.",
+    "reranker": "Build with the reranker of blue's contract, or with none if blue has none.",
     "precision": "Build with blue's --precision, and with the release that built blue.",
     "calibration": "Build with --calibration-cache and the calibration.cache of blue's bundle.",
     "timing_cache": "Build with --timing-cache and the timing.cache of blue's bundle.",
@@ -46,7 +49,8 @@ class Fact:
 
 def compare_facts(blue: Description, green: Description) -> list[Fact]:
     """Every fact of both slots, side by side."""
-    facts = [*_model_facts(blue.manifest, green.manifest), *_contract_facts(blue, green)]
+    facts = [*_model_facts(blue.manifest, green.manifest), *_reranker_facts(blue.manifest, green.manifest)]
+    facts += _contract_facts(blue, green, facts)
     facts += _calibration_facts(blue.manifest, green.manifest, facts)
     facts += _build_facts(blue.manifest, green.manifest, facts)
     facts += _runtime_facts(blue, green)
@@ -69,16 +73,31 @@ def _model_facts(blue: Manifest, green: Manifest) -> Iterator[Fact]:
     yield _fact("tokenizer", "SHA-256", blue.files.get(TOKENIZER), green.files.get(TOKENIZER))
 
 
-def _contract_facts(blue: Description, green: Description) -> Iterator[Fact]:
+def _reranker_facts(blue: Manifest, green: Manifest) -> Iterator[Fact]:
+    ours, theirs = (slot.reranker.model_dump() if slot.reranker else {} for slot in (blue, green))
+    if not (ours or theirs):
+        return
+    same = ours.get("weights_sha256") == theirs.get("weights_sha256")
+    yield _fact("reranker", "model", ours.get("model"), theirs.get("model"), counts=not same)
+    yield _fact("reranker", "revision", ours.get("revision"), theirs.get("revision"), counts=False)
+    yield _fact("reranker", "SHA-256", ours.get("weights_sha256"), theirs.get("weights_sha256"))
+    tokenizers = blue.files.get(RERANKER_TOKENIZER), green.files.get(RERANKER_TOKENIZER)
+    yield _fact("reranker", "tokenizer SHA-256", *tokenizers, counts=same)
+    # Its statistics follow from its weights and tokenizer, and from the calibration questions.
+    data = {slot.calibration and slot.calibration.data_sha256 for slot in (blue, green)}
+    statistics = ours.get("statistics_sha256"), theirs.get("statistics_sha256")
+    unexplained = same and len(set(tokenizers)) == 1 and len(data) == 1
+    yield _fact("calibration", "reranker's statistics SHA-256", *statistics, counts=unexplained)
+
+
+def _contract_facts(blue: Description, green: Description, known: Sequence[Fact]) -> Iterator[Fact]:
     ours, theirs = (
-        {
-            f"{section}.{key}": json.dumps(value, ensure_ascii=False)
-            for section, keys in slot.contract.items()
-            for key, value in keys.items()
-        }
+        {name: json.dumps(value, ensure_ascii=False) for name, value in slot.contract_values.items()}
         for slot in (blue, green)
     )
-    return _facts("contract", ours, theirs)
+    for fact in _facts("contract", ours, theirs):
+        follows = fact.name == "reading.reranker" and "reranker" in causes_of(known)
+        yield replace(fact, is_cause=False) if follows else fact
 
 
 def _calibration_facts(blue: Manifest, green: Manifest, known: Sequence[Fact]) -> Iterator[Fact]:
@@ -119,7 +138,12 @@ def _sizes_engines(fact: Fact) -> bool:
 
 
 def _engines(manifest: Manifest) -> dict[str, str]:
-    return {name: digest for name, digest in manifest.files.items() if name not in _NOT_ENGINES}
+    """The T5's."""
+    return {
+        name: digest
+        for name, digest in manifest.files.items()
+        if name not in _NOT_ENGINES and not name.startswith(f"{RERANKER}/")
+    }
 
 
 def _runtime_facts(blue: Description, green: Description) -> Iterator[Fact]:

@@ -6,9 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+import numpy as np
+
 from evaluation.questions import Question
+from generator.hashing import hash_bytes
 from rag_pipeline.rollout import matrix
-from rag_pipeline.rollout.description import Description
+from rag_pipeline.rollout.description import Description, Runtime
 from rag_pipeline.rollout.divergence import Token, first_fork
 from rag_pipeline.rollout.matrix import DEFAULTS, Case
 from rag_pipeline.rollout.running import Progress, Replies, SlotFailures, ask_all, no_progress
@@ -21,6 +24,7 @@ _LEAST_SAME_ELSEWHERE = 0.8
 # Hot sampling loses some answers by nature. A mode that loses this much more than the defaults is broken.
 _MOST_EXTRACTION_LOST = 0.5
 _EXAMPLES = 3
+_SHORTEST_PREFIX = 4  # of a bundle id
 
 Outcome = Literal["ok", "warning", "failed", "unknown"]
 
@@ -78,17 +82,32 @@ def check(
 
 def _standing(described: Description, wanted_id: str | None) -> Iterator[Finding]:
     yield Finding("models", "ok", "Every model's process answers.")
-    served, runtime = described.manifest.bundle_id, described.runtime
-    if wanted_id is None or served == wanted_id.strip().lower():
+    served, runtime, golden = described.manifest.bundle_id, described.runtime, described.golden
+    prefix = served if wanted_id is None else wanted_id.strip().lower()
+    if served.startswith(prefix) and len(prefix) >= _SHORTEST_PREFIX:
         yield Finding("bundle", "ok", served)
+    elif prefix and served.startswith(prefix):
+        detail = (
+            f"It serves {served}, but {prefix} is too short to tell; give {_SHORTEST_PREFIX} digits or more."
+        )
+        yield Finding("bundle", "failed", detail)
     else:
         yield Finding("bundle", "failed", f"It serves {served}, not {wanted_id or 'an empty id'}.")
-    if runtime.golden_digest == described.golden.logits.digest:
-        yield Finding("golden logits", "ok", "At load, the engines gave the recorded bits.")
-    elif runtime.golden_warning and runtime.platform != described.golden.platform:
-        yield Finding("golden logits", "warning", runtime.golden_warning)
-    else:
-        yield Finding("golden logits", "failed", "The engines gave other bits on the recorded platform.")
+    is_elsewhere = runtime.platform != golden.platform
+    yield _at_load("golden logits", runtime.golden_digest == golden.logits.digest, is_elsewhere, runtime)
+    if golden.reranker:
+        recorded = hash_bytes(np.array([case.score for case in golden.reranker.scores], "<f4").tobytes())
+        # The server reports its target's platform, and the reranker runs on the CPU whatever the target.
+        is_elsewhere = is_elsewhere or golden.reranker.platform != golden.platform
+        yield _at_load("golden scores", runtime.reranker_golden_digest == recorded, is_elsewhere, runtime)
+
+
+def _at_load(subject: str, is_same: bool, is_elsewhere: bool, runtime: Runtime) -> Finding:
+    if is_same:
+        return Finding(subject, "ok", "At load, the engines gave the recorded bits.")
+    if runtime.golden_warning and is_elsewhere:
+        return Finding(subject, "warning", runtime.golden_warning)
+    return Finding(subject, "failed", "The engines gave other bits on the recorded platform.")
 
 
 def _tokenizer(slot: Slot, described: Description) -> Finding:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from evaluation.paired import paired_difference
 from evaluation.questions import Question
 from evaluation.scoring import exact_match, token_f1
 from generator.errors import BadInputError
@@ -13,6 +14,7 @@ from generator.request import Answer
 from rag_pipeline.rollout import matrix
 from rag_pipeline.rollout.causes import compare_facts
 from rag_pipeline.rollout.comparison import (
+    Change,
     ChangedAnswer,
     Comparison,
     Inconsistency,
@@ -34,13 +36,20 @@ _TRACES = 6  # each costs a vocabulary of floats for every step, from both slots
 @dataclass(frozen=True, slots=True)
 class CompareOptions:
     questions: Sequence[Question] | None = None  # None: the golden questions of both slots
-    min_agreement: float | None = None  # None: the bits and the facts must be the same
+    min_agreement: float | None = None  # with neither this nor max_f1_loss, bits and facts must be the same
     sample: int = matrix.DEFAULT_SAMPLE
     concurrency: int = DEFAULT_CONCURRENCY
+    max_f1_loss: float | None = None  # in points out of 100
 
 
 def compare(blue: Slot, green: Slot, options: CompareOptions, progress: Progress) -> Comparison:
-    report = Comparison(SlotResult(blue.url), SlotResult(green.url), options.min_agreement)
+    if options.max_f1_loss is not None and all(item.answers is None for item in options.questions or ()):
+        raise BadInputError(
+            "--max-f1-loss needs labelled questions; give --input a file whose rows have 'answers'."
+        )
+    report = Comparison(
+        SlotResult(blue.url), SlotResult(green.url), options.min_agreement, max_f1_loss=options.max_f1_loss
+    )
     try:
         _measure([blue, green], options, progress, report)
     except SlotFailures as failures:
@@ -67,8 +76,9 @@ def _measure(slots: list[Slot], options: CompareOptions, progress: Progress, rep
         loaded = ask_all(slots, mixed, options.concurrency, advance)
 
     _record_differences(report, cases, *alone)
+    _record_quality(report, cases, *alone)
     for (name, result), quiet, busy in zip(report.slots.items(), alone, loaded, strict=True):
-        _record_slot(result, quiet, busy)
+        _record_latency(result, quiet, busy)
         report.inconsistencies += _inconsistencies(name, result.bundle_id, quiet, busy)
     report.traces = [_trace(slots, described, case) for case in _most_telling(cases, *alone)]
 
@@ -81,7 +91,9 @@ def _golden_questions(described: Sequence[Description]) -> list[Question]:
 
 
 def _same_bits(one: Answer, other: Answer) -> bool:
-    return dataclasses.replace(one, bundle_id=other.bundle_id) == other
+    """Of the outputs that both have: an older repository lacks some."""
+    ours, theirs = (dataclasses.asdict(answer) | {"bundle_id": None} for answer in (one, other))
+    return all(ours[name] == theirs[name] for name in ours if None not in (ours[name], theirs[name]))
 
 
 def _record_differences(report: Comparison, cases: list[Case], blue: Replies, green: Replies) -> None:
@@ -100,23 +112,40 @@ def _record_differences(report: Comparison, cases: list[Case], blue: Replies, gr
 
 
 def _changed(case: Case, blue: Answer, green: Answer) -> ChangedAnswer:
-    ours, theirs = (Said(answer.text_output, answer.status) for answer in (blue, green))
     asked = case.question
-    return ChangedAnswer(asked.id, case.mode.name, asked.question, ours, theirs, asked.answers)
+    ours, theirs = _said(blue, asked), _said(green, asked)
+    change: Change | None = None
+    if ours.f1 is not None and theirs.f1 is not None:
+        change = "better" if theirs.f1 > ours.f1 else "worse" if theirs.f1 < ours.f1 else "tie"
+    return ChangedAnswer(asked.id, case.mode.name, asked.question, ours, theirs, asked.answers, change)
 
 
-def _record_slot(result: SlotResult, alone: Replies, loaded: Replies) -> None:
+def _said(answer: Answer, asked: Question) -> Said:
+    f1 = None if asked.answers is None else 100 * token_f1(answer.text_output, asked.answers)
+    return Said(answer.text_output, answer.status, answer.method, answer.confidence, f1)
+
+
+def _record_quality(report: Comparison, cases: list[Case], blue: Replies, green: Replies) -> None:
+    labels = {
+        case: answers
+        for case in cases
+        if case.mode == DEFAULTS and (answers := case.question.answers) is not None
+    }
+    if not labels:
+        return
+    scores = []
+    for result, replies in ((report.blue, blue), (report.green, green)):
+        pairs = [(replies[case].answer.text_output, answers) for case, answers in labels.items()]
+        scores.append([token_f1(*pair) for pair in pairs])
+        result.f1 = 100 * fmean(scores[-1])
+        result.exact_match = 100 * fmean(exact_match(*pair) for pair in pairs)
+    report.quality = paired_difference(scores[0], scores[1], report.max_f1_loss)
+
+
+def _record_latency(result: SlotResult, alone: Replies, loaded: Replies) -> None:
     plain = [case for case in alone if case.mode == DEFAULTS]
     result.seconds_alone = [round(alone[case].seconds, 5) for case in plain]
     result.seconds_under_load = [round(loaded[case].seconds, 5) for case in plain]
-    labelled = [
-        (alone[case].answer.text_output, case.question.answers)
-        for case in plain
-        if case.question.answers is not None
-    ]
-    if labelled:
-        result.f1 = 100 * fmean(token_f1(*pair) for pair in labelled)
-        result.exact_match = 100 * fmean(exact_match(*pair) for pair in labelled)
 
 
 def _inconsistencies(

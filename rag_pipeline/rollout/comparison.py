@@ -3,14 +3,17 @@
 import dataclasses
 import json
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, get_args
 
+from evaluation.paired import PairedDifference
 from rag_pipeline.rollout.causes import CAUSES, Fact, causes_of
 from rag_pipeline.rollout.divergence import Divergence
+from rag_pipeline.rollout.matrix import DEFAULTS
 
 FORMAT_VERSION = 1
 
-Verdict = Literal["same", "accepted", "drift", "broken", "unknown"]
+Verdict = Literal["same", "accepted", "drift", "worse", "broken", "unknown"]
+Change = Literal["worse", "better", "tie"]
 
 
 @dataclass(slots=True)
@@ -38,6 +41,13 @@ class ModeResult:
 class Said:
     text_output: str
     status: str
+    method: str = ""
+    confidence: float | None = None  # None from a repository that gives none
+    f1: float | None = None  # out of 100; None where the question is unlabelled
+
+    @property
+    def is_withheld(self) -> bool:
+        return self.method.endswith("low_confidence")
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +58,7 @@ class ChangedAnswer:
     blue: Said
     green: Said
     answers: tuple[str, ...] | None
+    change: Change | None = None  # green's F1 against blue's
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,6 +87,22 @@ class Comparison:
     changed_answers: list[ChangedAnswer] = field(default_factory=list)
     inconsistencies: list[Inconsistency] = field(default_factory=list)
     traces: list[Divergence] = field(default_factory=list)
+    max_f1_loss: float | None = None
+    quality: PairedDifference | None = None  # over the labelled questions, asked with the defaults
+
+    @property
+    def is_upgrade(self) -> bool:
+        """Whether green is meant to differ, so that its answers are judged and not its bits."""
+        return self.min_agreement is not None or self.max_f1_loss is not None
+
+    @property
+    def listed_changes(self) -> list[ChangedAnswer]:
+        """For a person to read. Where quality is judged, these are the answers judged, the losses first."""
+        if self.max_f1_loss is None:
+            return self.changed_answers
+        order = [*get_args(Change), None]
+        judged = (item for item in self.changed_answers if item.mode == DEFAULTS.name)
+        return sorted(judged, key=lambda item: order.index(item.change))
 
     @property
     def causes(self) -> list[str]:
@@ -87,9 +114,12 @@ class Comparison:
         if self.verdict != "drift" or not self.causes:
             return ""
         remedies = " ".join(CAUSES[cause] for cause in self.causes)
-        if self.min_agreement is not None:
+        if self.is_upgrade:
             return f"To keep blue's answers: {remedies}"
-        return f"If that is a mistake: {remedies} If it is an upgrade, judge it with --min-agreement."
+        return (
+            f"If that is a mistake: {remedies} "
+            "If it is an upgrade, judge it with --max-f1-loss or --min-agreement."
+        )
 
     @property
     def slots(self) -> dict[str, SlotResult]:

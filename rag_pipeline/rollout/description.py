@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from evaluation.questions import Question
+from generator.bundle.frozen import frozen_values
 from generator.bundle.golden_results import Golden
 
 
@@ -16,6 +17,10 @@ class Weights(BaseModel):
     model: str | None = None
     revision: str | None = None
     weights_sha256: str
+
+
+class Reranker(Weights):
+    statistics_sha256: str | None = None
 
 
 class Calibration(BaseModel):
@@ -35,6 +40,7 @@ class Manifest(BaseModel):
     libraries: dict[str, str] = {}
     platform: dict[str, str] = {}
     files: dict[str, str]
+    reranker: Reranker | None = None
 
 
 class Runtime(BaseModel):
@@ -45,6 +51,7 @@ class Runtime(BaseModel):
     settings: dict[str, Any] = {}
     golden_digest: str
     golden_warning: str | None = None
+    reranker_golden_digest: str | None = None
 
 
 class Description(BaseModel):
@@ -55,6 +62,20 @@ class Description(BaseModel):
 
     def limit(self, name: str) -> int:
         return int(self.contract["limits"][name])
+
+    @property
+    def contract_values(self) -> dict[str, Any]:
+        """By `section.key`, with the keys that a bundle leaves out at their frozen value."""
+        return {
+            f"{section}.{key}": value
+            for sections in (frozen_values("added"), self.contract)
+            for section, keys in sections.items()
+            for key, value in keys.items()
+        }
+
+    @property
+    def min_confidence(self) -> float:
+        return float(self.contract_values["acceptance.min_confidence"])
 
     def golden_questions(self) -> list[Question]:
         return [

@@ -1,4 +1,4 @@
-"""Numbers and hashes, written alike in the terminal and on the page."""
+"""Headlines, numbers and hashes, written alike in the terminal and on the page."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -6,6 +6,21 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from rag_pipeline.rollout.comparison import Comparison, SlotResult
+
+_HEADLINES = {
+    "same": "The slots are the same",
+    "accepted": "The upgrade is accepted",
+    "drift": "Green has drifted from blue",
+    "worse": "Green is worse than blue",
+    "broken": "A slot is broken",
+    "unknown": "Could not tell",
+}
+
+
+def headline(report: Comparison) -> str:
+    if report.verdict == "unknown" and report.quality and not (report.blue.error or report.green.error):
+        return "Too few questions to tell"
+    return _HEADLINES[report.verdict]
 
 
 def shortened(value: str | None) -> str:

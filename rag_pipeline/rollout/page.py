@@ -1,34 +1,23 @@
-"""A comparison as one HTML page that runs no script and fetches nothing."""
+"""A comparison as one HTML page."""
 
-import jinja2
-
+from rag_pipeline.pages.rendering import render
 from rag_pipeline.rollout import plots
 from rag_pipeline.rollout.comparison import Comparison
-from rag_pipeline.rollout.figures import measures, shortened
-
-_HEADLINES = {
-    "same": "The slots are the same",
-    "accepted": "The upgrade is accepted",
-    "drift": "Green has drifted from blue",
-    "broken": "A slot is broken",
-    "unknown": "Could not tell",
-}
+from rag_pipeline.rollout.figures import headline, measures, shortened
 
 
 def render_page(report: Comparison) -> str:
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("rag_pipeline.rollout"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters["shortened"] = shortened
-    return templates.get_template("page.html").render(
+    difference = None
+    if report.quality and report.quality.outcome and report.max_f1_loss is not None:
+        difference = plots.difference_plot(report.quality, report.max_f1_loss)
+    return render(
+        "comparison.html",
         report=report,
-        headline=_HEADLINES[report.verdict],
+        headline=headline(report),
         measures=measures(report),
-        frame=plots,
+        shortened=shortened,
+        difference=difference,
         gaps=plots.gap_plot(report.traces) if report.traces else None,
+        trace_colours=plots.TRACE_COLOURS,
         latencies=plots.latency_plot(report) if report.blue.seconds_alone else None,
     )

@@ -1,97 +1,75 @@
-"""The geometry of the page's two plots, in SVG units. The template draws it."""
+"""The plots on a comparison's page."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from statistics import median
 
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from evaluation.paired import PairedDifference
+from rag_pipeline.pages.drawing import BLUE, GREEN, GREY, ORANGE, plot
 from rag_pipeline.rollout.comparison import Comparison
 from rag_pipeline.rollout.divergence import Divergence
 from rag_pipeline.rollout.figures import duration
 
-LEFT, RIGHT, TOP, BOTTOM = 64, 500, 14, 194
-LATENCY_LEFT = 124  # room for the rows' names
+TRACE_COLOURS = (ORANGE, "#8f5bd6", "#d1478f", "#1a9bab", "#a38a00", GREY)
 _MOST_DOTS = 300
 
-Point = tuple[float, float]
-Tick = tuple[float, str]  # a position, and its label
 
-
-@dataclass(frozen=True, slots=True)
-class GapLine:
-    points: list[Point]
-    ends_in_swap: bool
-
-
-@dataclass(frozen=True, slots=True)
-class GapPlot:
-    lines: list[GapLine]  # one for each trace, in order
-    x_ticks: list[Tick]
-    y_ticks: list[Tick]
-
-
-@dataclass(frozen=True, slots=True)
-class LatencyRow:
-    slot: str
-    label: str
-    y: float
-    dots: list[Point]
-    median_x: float
-
-
-@dataclass(frozen=True, slots=True)
-class LatencyPlot:
-    rows: list[LatencyRow]
-    x_ticks: list[Tick]
-
-
-def gap_plot(traces: Sequence[Divergence]) -> GapPlot:
-    steps = max(2, *(len(trace.logit_gaps) for trace in traces))
-    levels = _round_levels(max(trace.largest_logit_gap for trace in traces))
-
-    def x(step: int) -> float:
-        return _between(LEFT + 12, RIGHT - 12, (step - 1) / (steps - 1))
-
-    def y(gap: float) -> float:
-        return _between(BOTTOM, TOP, gap / levels[-1])
-
-    lines = [
-        GapLine(
-            [(x(step), y(gap)) for step, gap in enumerate(trace.logit_gaps, start=1)],
-            bool((swap := trace.swapped_tokens) and swap.blue and swap.green),
+def difference_plot(quality: PairedDifference, max_loss: float) -> Markup:
+    def draw(axes: Axes) -> None:
+        low, high = quality.interval
+        margin = (max(high, 0) - min(low, -max_loss)) / 8
+        left, right = min(low, -max_loss) - margin, max(high, 0) + margin
+        axes.axvspan(
+            left, -max_loss, color=ORANGE, alpha=0.18, linewidth=0, label="more than the allowed loss"
         )
-        for trace in traces
-    ]
-    x_ticks = [(x(step), str(step)) for step in range(1, steps + 1, math.ceil(steps / 10))]
-    return GapPlot(lines, x_ticks, [(y(level), f"{level:.3g}") for level in levels])
+        axes.axvline(0, color=GREY, linewidth=1)
+        axes.plot([low, high], [0, 0], "|-", color=GREEN, linewidth=3, markersize=12, label="95% interval")
+        axes.plot(quality.difference, 0, "o", color=GREEN, markersize=9)
+        axes.set(xlim=(left, right), yticks=[], xlabel="green's F1 less blue's")
+        axes.spines["left"].set_visible(False)
+        axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
+
+    return plot("The difference in F1, against the allowed loss", draw, height=1.4)
 
 
-def latency_plot(report: Comparison) -> LatencyPlot:
-    series = [(name, "alone", slot.seconds_alone) for name, slot in report.slots.items()]
-    series += [(name, "under load", slot.seconds_under_load) for name, slot in report.slots.items()]
-    levels = _round_levels(max(max(seconds) for _, _, seconds in series))
+def gap_plot(traces: Sequence[Divergence]) -> Markup:
+    def draw(axes: Axes) -> None:
+        for trace, colour in zip(traces, TRACE_COLOURS, strict=False):
+            gaps = trace.logit_gaps
+            axes.plot(range(1, len(gaps) + 1), gaps, ".-", color=colour)
+            if gaps and (swap := trace.swapped_tokens) and swap.blue and swap.green:
+                axes.plot(len(gaps), gaps[-1], "o", color=colour, fillstyle="none", markersize=11)
+        top = max(trace.largest_logit_gap for trace in traces) or 1
+        axes.set(xlabel="decoding step", ylabel="largest logit gap", ylim=(-0.04 * top, 1.1 * top))
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
 
-    def x(seconds: float) -> float:
-        return _between(LATENCY_LEFT, RIGHT, seconds / levels[-1])
-
-    rows = []
-    for index, (name, when, seconds) in enumerate(series):
-        y = _between(TOP, BOTTOM, (index + 0.5) / len(series))
-        shown = sorted(seconds, reverse=True)[:: math.ceil(len(seconds) / _MOST_DOTS)]  # keeps the slowest
-        dots = [
-            (x(value), y + (place * 7 % 17 - 8)) for place, value in enumerate(shown)
-        ]  # spread, to be seen
-        rows.append(LatencyRow(name, f"{name}, {when}", y, dots, x(median(seconds))))
-    return LatencyPlot(rows, [(x(level), duration(level)) for level in levels])
+    return plot("The largest logit gap at each step", draw)
 
 
-def _round_levels(largest: float) -> list[float]:
-    """From 0 to at least `largest`, in at most five steps of 1, 2 or 5 times a power of ten."""
-    largest = largest or 1.0
-    power = 10.0 ** math.floor(math.log10(largest / 5))
-    step = next(power * factor for factor in (1, 2, 5, 10) if power * factor * 5 >= largest)
-    return [step * index for index in range(math.ceil(largest / step) + 1)]
+def latency_plot(report: Comparison) -> Markup:
+    rows = {
+        "blue, alone": (report.blue.seconds_alone, BLUE),
+        "green, alone": (report.green.seconds_alone, GREEN),
+        "blue, under load": (report.blue.seconds_under_load, BLUE),
+        "green, under load": (report.green.seconds_under_load, GREEN),
+    }
 
+    def draw(axes: Axes) -> None:
+        for row, (seconds, colour) in enumerate(rows.values()):
+            shown = sorted(seconds, reverse=True)[
+                :: math.ceil(len(seconds) / _MOST_DOTS)
+            ]  # keeps the slowest
+            spread = [row + (place * 7 % 17 - 8) / 40 for place in range(len(shown))]
+            axes.plot(shown, spread, ".", color=colour, alpha=0.55, markeredgewidth=0, markersize=8)
+            axes.vlines(median(seconds), row - 0.35, row + 0.35, color=ORANGE, linewidth=2, zorder=3)
+        axes.set_yticks(range(len(rows)), list(rows))
+        axes.set_ylim(len(rows) - 0.5, -0.5)
+        axes.set_xlim(left=0)
+        axes.xaxis.set_major_locator(MaxNLocator(5))
+        axes.xaxis.set_major_formatter(lambda seconds, _: duration(seconds))
 
-def _between(start: float, end: float, share: float) -> float:
-    return round(start + (end - start) * share, 1)
+    return plot("Each slot's latencies, alone and under load", draw)

@@ -1,4 +1,4 @@
-"""One live server, as `check` and `compare` talk to it."""
+"""One live server, as `check`, `compare` and `eval` talk to it."""
 
 import dataclasses
 import itertools
@@ -74,6 +74,20 @@ class Slot:
             else:
                 answer = read_answer(self._infer("rag_pipeline", inputs), 0)
             return Reply(answer, time.perf_counter() - start)
+
+    def answer(self, question: Question, options: Mapping[str, float]) -> Answer:
+        """With just these options. It waits for a full server, as `ask --input` does."""
+        inputs, patience = _inputs(question, options), time.monotonic() + self._transport.timeout
+        with self._failing_as(f"on {question.place or f'question {question.id}'}"):
+            while True:
+                try:
+                    return read_answer(self._infer("rag_pipeline", inputs), 0)
+                except ServerFullError:
+                    if time.monotonic() > patience:
+                        raise
+
+    def gives_confidence(self) -> bool:
+        return self.answer(_NO_PASSAGES, {}).confidence is not None
 
     def trace(self, question: Question, options: Mapping[str, float]) -> Trace:
         """The ids and raw logits behind an answer. They are empty where the model was never asked."""

@@ -1,11 +1,21 @@
 """Turns what `compare` measured into a verdict, an exit status and one paragraph."""
 
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Iterator, Sequence
 
+from evaluation.paired import Outcome, PairedDifference
 from rag_pipeline.rollout.comparison import Comparison, Verdict
 from rag_pipeline.rollout.slot import SlotError
 
-_EXIT_STATUS: dict[Verdict, int] = {"same": 0, "accepted": 0, "drift": 1, "broken": 1, "unknown": 3}
+_EXIT_STATUS: dict[Verdict, int] = {
+    "same": 0,
+    "accepted": 0,
+    "drift": 1,
+    "worse": 1,
+    "broken": 1,
+    "unknown": 3,
+}
+_BY_OUTCOME: dict[Outcome, Verdict] = {"within": "accepted", "beyond": "worse", "undecided": "unknown"}
 
 
 def judge(report: Comparison) -> None:
@@ -13,11 +23,13 @@ def judge(report: Comparison) -> None:
     other_bits = total - sum(mode.same_bits for mode in report.modes)
     one_bundle = report.blue.bundle_id == report.green.bundle_id
     if one_bundle and not (other_bits or report.causes or report.inconsistencies):
+        if report.quality:  # twins need no sample to speak for them
+            report.quality = dataclasses.replace(report.quality, outcome=None, questions_needed=None)
         _conclude(
             report, "same", f"Both slots gave the same bits in all {total} cases, alone and under load."
         )
-    elif report.min_agreement is not None:
-        _judge_answers(report, report.min_agreement)
+    elif report.is_upgrade:
+        _judge_upgrade(report, other_bits)
     else:
         changed = len(report.changed_answers)
         effect = f"Of {total} cases, {other_bits} gave other bits and {changed} another answer."
@@ -37,22 +49,53 @@ def judge_failures(report: Comparison, errors: Sequence[SlotError]) -> None:
             report.exit_status = 2
 
 
-def _judge_answers(report: Comparison, least: float) -> None:
-    plain = report.modes[0]
-    enough = plain.same_answers / plain.questions >= least
+def _judge_upgrade(report: Comparison, other_bits: int) -> None:
+    verdict: Verdict = "accepted"
+    told: list[str] = []
+    if (quality := report.quality) and quality.outcome:
+        verdict = _BY_OUTCOME[quality.outcome]
+        told += _quality(report, quality)
+    enough = True
+    if (least := report.min_agreement) is not None:
+        plain = report.modes[0]
+        enough = plain.same_answers / plain.questions >= least
+        told.append(
+            f"{plain.same_answers} of {plain.questions} answers are the same ({report.agreement:.1%}), "
+            f"{'which meets' if enough else 'below'} the {100 * least:g}% asked for."
+        )
     # Only green's own steadiness is judged: an upgrade may be the cure for blue's.
     steady = not any(item.slot == "green" and item.changes_answer for item in report.inconsistencies)
-    share = (
-        f"{plain.same_answers} of {plain.questions} answers are the same ({report.agreement:.1%}), "
-        f"{'which meets' if enough else 'below'} the {100 * least:g}% asked for."
+    if verdict != "worse" and not (enough and steady):
+        verdict = "drift"
+    _conclude(report, verdict, *told, _cause(report, other_bits), _self_disagreement(report))
+
+
+def _quality(report: Comparison, quality: PairedDifference) -> Iterator[str]:
+    low, high = quality.interval
+    yield (
+        f"F1 goes from {report.blue.f1:.1f} to {report.green.f1:.1f}, a difference of "
+        f"{quality.difference:+.1f} (95% interval {low:+.1f} to {high:+.1f})."
     )
-    cause = _cause(report, sum(mode.questions - mode.same_bits for mode in report.modes))
-    _conclude(report, "accepted" if enough and steady else "drift", share, cause, _self_disagreement(report))
+    yield (
+        f"Of {quality.questions} labelled questions, green is better on {quality.wins}, "
+        f"worse on {quality.losses} and tied on {quality.ties}."
+    )
+    if withheld := sum(item.change == "worse" and item.green.is_withheld for item in report.listed_changes):
+        yield f"Its min_confidence withheld {withheld} of the worse ones."
+    allowed = f"the allowed loss of {report.max_f1_loss:g}"
+    if quality.outcome == "undecided":
+        yield f"There are too few questions to tell: the interval lies on both sides of {allowed}."
+        if quality.questions_needed:
+            yield f"About {quality.questions_needed} like these would decide."
+        else:
+            yield "The difference is so near that limit that more may not help."
+    else:
+        yield f"The whole interval is {'better' if quality.outcome == 'within' else 'worse'} than {allowed}."
 
 
 def _cause(report: Comparison, other_bits: int) -> str:
     if report.causes:
-        return f"The slots differ in: {', '.join(report.causes)}."
+        return " ".join((f"The slots differ in: {', '.join(report.causes)}.", *_withholding(report)))
     if report.blue.bundle_id != report.green.bundle_id:
         return "The bundles differ, though all that they record of their inputs agrees; suspect the build."
     if other_bits:
@@ -61,6 +104,15 @@ def _cause(report: Comparison, other_bits: int) -> str:
             "edited code, a proxy that changes requests, or unlike replicas behind one URL."
         )
     return ""
+
+
+def _withholding(report: Comparison) -> Iterator[str]:
+    """These change which answers are given while every logit stays, so no trace shows them."""
+    changed = {fact.name: fact for fact in report.facts if fact.is_cause}
+    if "confidence.weights" in changed:
+        yield "The confidence weights differ, so a min_confidence chosen for blue does not carry over."
+    if threshold := changed.get("acceptance.min_confidence"):
+        yield f"The contract's min_confidence goes from {threshold.blue} to {threshold.green}."
 
 
 def _self_disagreement(report: Comparison) -> str:

@@ -80,6 +80,11 @@ def test_a_bad_row_is_reported_and_loses_no_other(ask, tmp_path):
     assert "2 of 4 rows failed" in result.stderr
 
 
+def test_new_outputs_come_after_the_columns_that_programs_count_on():
+    header = format_for(Path("answers.csv")).opening.decode("utf-8-sig")
+    assert next(csv.reader([header]))[12:] == ["bundle_id", "error", "confidence", "passages_read"]
+
+
 def test_a_formula_stays_text_in_a_spreadsheet(ask, tmp_path):
     row = {"id": '=HYPERLINK("x")', "question": "When?", "context": "In 1800."}
     ask(write_questions(tmp_path / "q.jsonl", [row]), "--output", tmp_path / "a.csv")

@@ -1,5 +1,6 @@
 import dataclasses
 import json
+import re
 
 import pytest
 
@@ -17,7 +18,15 @@ def test_stdout_holds_the_answer_alone_and_stderr_its_place(server, tmp_path):
     other.write_text("Green tea is steamed.", encoding="utf-16")
     result = run("ask", QUESTION, "--context", other, "--context", PASSAGE, "--url", server.url)
     assert (result.returncode, result.stdout) == (0, "July 2000\n")
-    assert result.stderr == f"Quoted from {PASSAGE}, line 1.\n"
+    assert re.fullmatch(rf"Quoted from {PASSAGE}, line 1\. Confidence 0\.[5-9]\d\.\n", result.stderr)
+
+
+def test_a_withheld_answer_is_said_to_be_so(server):
+    result = run("ask", QUESTION, "--context", PASSAGE, "--url", server.url, "--min-confidence", "1")
+    assert (result.returncode, result.stdout) == (0, "\n")
+    assert re.fullmatch(
+        r"No answer: .* withheld, .* of 0\.\d\d is under 1.0 \(low_confidence.*\n", result.stderr
+    )
 
 
 def test_json_has_the_output_tensors_names_over_either_protocol(server):
@@ -49,6 +58,7 @@ def test_an_answer_is_utf8_in_any_locale(server):
         ([" "], "The question is empty"),
         ([QUESTION, "--context", "absent.txt"], "Cannot read absent.txt"),
         ([QUESTION, "--beam-width", "99"], "beam_width is 99; send 1 to 8"),
+        ([QUESTION, "--min-confidence", "80"], "give a share from 0 to 1"),
         ([QUESTION, "--output", "a.csv"], "--output goes with --input"),
     ],
 )

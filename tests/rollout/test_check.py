@@ -31,6 +31,12 @@ def test_another_bundle_fails_even_the_probe(blue, wanted):
     assert result.returncode == 1 and read_manifest(blue.repository / BUNDLE_PATH).bundle_id in result.stdout
 
 
+@pytest.mark.parametrize(("digits", "status"), [(12, 0), (4, 0), (3, 1)])
+def test_the_start_of_an_id_will_do(blue, digits, status):
+    start = read_manifest(blue.repository / BUNDLE_PATH).bundle_id[:digits]
+    assert run("check", "--quick", blue.url, "--bundle", start.upper()).returncode == status
+
+
 @pytest.mark.parametrize(
     ("model", "subject"),
     [("rag_pipeline", "golden answers"), ("rag_pipeline_stream", "defaults, streamed")],

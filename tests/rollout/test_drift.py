@@ -50,7 +50,8 @@ def test_twins_pass_whatever_their_threads_batches_and_protocol(blue, twin):
 
 
 def test_fp32_against_int8(blue, drifted):
-    report = report_of("compare", blue.url, drifted.url, *SMALL)
+    defaults = "--input", "golden", "--max-f1-loss", "off", "--min-agreement", "same-bits"
+    report = report_of("compare", blue.url, drifted.url, *SMALL, *defaults)
     assert (report["verdict"], report["exit_status"], report["causes"]) == ("drift", 1, ["precision"])
     assert differences(report) == {"precision": ("int8", "fp32")}
     trace = report["traces"][0]
@@ -69,7 +70,7 @@ def test_a_tokenizer_that_splits_the_delimiter_differently(blue, tiny):
 @pytest.mark.parametrize(
     ("name", "change", "cause", "fact"),
     [
-        ("shorter", {"max_tokens": 3}, "contract", "generation.max_tokens"),
+        pytest.param("shorter", {"max_tokens": 3}, "contract", "generation.max_tokens", marks=long),
         pytest.param(
             "beams", {"contract": "beam_width = 2"}, "contract", "generation.beam_width", marks=long
         ),

@@ -1,9 +1,6 @@
 """Text from users, models and servers stays text in the terminal, the JSON and the page."""
 
 import json
-import os
-import subprocess
-from html.parser import HTMLParser
 
 import pytest
 
@@ -19,29 +16,11 @@ from rag_pipeline.rollout.comparison import (
 )
 from rag_pipeline.rollout.divergence import Divergence, Fork, Token
 from rag_pipeline.rollout.page import render_page
-from tests.support.needs import program
+from tests.support.pages import MARKUP, Page, in_chromium
 from tests.support.question_files import write_questions
 from tests.support.rollouts import SMALL, run
 
-MARKUP = '"><img src=x><script>1</script>{{7*7}}[/red]:smile:'
 AWKWARD = f"{MARKUP}\x1b[2J\r\nSAME"
-
-
-class Page(HTMLParser):
-    def __init__(self, html):
-        super().__init__()
-        self.tags, self.attributes, self.text = [], set(), ""
-        self.feed(html)
-
-    def handle_starttag(self, tag, attrs):
-        self.tags.append(tag)
-        self.attributes |= {name for name, _ in attrs}
-
-    def handle_data(self, data):
-        self.text += data
-
-    def is_inert(self):
-        return not {"script", "img", "link"} & set(self.tags) and not {"src", "href"} & self.attributes
 
 
 @pytest.fixture
@@ -83,12 +62,8 @@ def test_a_real_page_in_chromium(blue, drifted, tmp_path):
     questions, file = write_questions(tmp_path / "q.jsonl", rows), tmp_path / "report.html"
     assert run("compare", blue.url, drifted.url, "--input", questions, "--html", file, *SMALL).returncode == 1
 
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
-    flags += " --disable-component-update --disable-sync" + " --no-sandbox" * (os.geteuid() == 0)
-    browser = [program("chromium"), *flags.split(), f"--user-data-dir={tmp_path / 'profile'}"]
-    result = subprocess.run([*browser, "--dump-dom", file.as_uri()], capture_output=True, encoding="utf-8")
-    page = Page(result.stdout)
-    assert page.is_inert() and page.tags.count("svg") == 2 and "polyline" in page.tags
+    page = in_chromium(file)
+    assert page.is_inert() and page.tags.count("svg") == 2 and "largest logit gap" in page.text
     assert all(
         text in page.text for text in (MARKUP, "precision", "First differing step", blue.url, drifted.url)
     )

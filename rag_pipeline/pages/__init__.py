@@ -1,0 +1,1 @@
+"""Reports as HTML pages that run no script and fetch nothing. All of it is internal."""

@@ -1,0 +1,83 @@
+"""Runs every command of docs/walkthrough.md, as it stands but for the ports."""
+
+import json
+import re
+from contextlib import closing
+
+import pytest
+
+from build_engines.model_source import DEFAULT_MODEL, find_model
+from generator.bundle.loading import BUNDLE_PATH, open_bundle, read_manifest
+from generator.engines.cpu import CpuEngine
+from generator.pipeline import Pipeline
+from generator.request import Request
+from tests.support.building import write_contract
+from tests.support.commands import run
+from tests.support.needs import ROOT, data_rows, program
+from tests.support.ports import free_port
+from tests.support.question_files import write_questions
+from tests.support.rollouts import ENVIRONMENT
+from tests.support.tiny_models import write_tiny_t5
+
+BUILD, *LATER_STEPS = re.findall(r"(?ms)^```sh\n(.*?)^```", (ROOT / "docs/walkthrough.md").read_text("utf-8"))
+
+
+def shell(script, folder):
+    ending = "trap 'jobs -p | xargs -r kill; wait' EXIT\n"
+    result = run("-euc", ending + script, command=["bash"], cwd=folder, env=ENVIRONMENT)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def walk_on(folder, blue):
+    program("curl")
+    (folder / "blue").symlink_to(blue.repository)
+    ports = {port: str(free_port()) for port in ("8100", "8101", "8102")} | {"8000": blue.url.split(":")[2]}
+    shown = shell(re.sub("|".join(ports), lambda match: ports[match[0]], "".join(LATER_STEPS)), folder)
+
+    old, new, live = (
+        read_manifest(folder / name / BUNDLE_PATH).bundle_id for name in ("blue", "green", "live")
+    )
+    threshold = json.loads((folder / "eval.json").read_bytes())["min_confidence"]
+    assert live == old != new and threshold > 0
+    assert re.search(rf"(?m)^{new} .*folder:.*min_confidence", shown)
+    verdict = re.search(rf"(?m)^ACCEPTED .*min_confidence goes from 0.0 to {threshold}\.", shown)
+    assert verdict and shown.splitlines()[-1].startswith("PASSED"), shown
+    assert all("<svg" in (folder / name).read_text("utf-8") for name in ("eval.html", "compare.html"))
+    print(verdict[0])
+
+
+def test_with_a_tiny_model(blue, tmp_path):
+    write_tiny_t5(tmp_path / "my-t5", seed=1)
+    write_contract(tmp_path / "contract.toml")
+    shell(BUILD, tmp_path)
+    # A random model is right only by decree: its surer answers become the labels, and the rest have none.
+    bundle = open_bundle(tmp_path / "green" / BUNDLE_PATH)
+    asked = [Request(f"Who is {n}?", (f"It is {n * 7919}.",)) for n in range(32)]
+    with closing(CpuEngine(bundle.folder, bundle.manifest.shape, 1)) as engine:
+        answers = list(Pipeline(engine, bundle.tokenizer, bundle.contract).answer(asked))
+    least = sorted(answer.confidence for answer in answers)[10]
+    rows = [
+        {"question": request.question, "context": request.context}
+        | {"answers": [answer.text_output] * (answer.confidence >= least)}
+        for request, answer in zip(asked, answers, strict=True)
+    ]
+    write_questions(tmp_path / "dev.jsonl", rows[:24])
+    write_questions(tmp_path / "test.jsonl", rows[24:])
+    walk_on(tmp_path, blue)
+
+
+@pytest.mark.acceptance
+def test_with_real_weights_and_questions(server, tmp_path):
+    """Green has blue's weights, from a folder. It wins by withholding where the passage is another's."""
+    source = find_model(DEFAULT_MODEL, None)
+    (tmp_path / "my-t5").mkdir()
+    for name in ("config.json", "tokenizer.json", "model.safetensors"):
+        (tmp_path / "my-t5" / name).symlink_to(source.file(name))
+    (tmp_path / "contract.toml").touch()
+    rows = data_rows("squad.jsonl")[::5]
+    rows += [row | {"context": rows[n - 100]["context"], "answers": []} for n, row in enumerate(rows[:100])]
+    write_questions(tmp_path / "dev.jsonl", rows[::2])
+    write_questions(tmp_path / "test.jsonl", rows[1::2])
+    shell(BUILD, tmp_path)
+    walk_on(tmp_path, server)
