@@ -187,6 +187,7 @@ class _Bundler:
                 revision=source.revision,
                 weight_files=inputs.weight_files,
                 weights_sha256=weights_sha256,
+                stop_token_ids=list(inputs.checkpoint.generation.stop_token_ids),
             ),
             recipe=inputs.recipe,
             calibration=None

@@ -11,6 +11,7 @@ import extractor
 from build_engines import calibration_cache
 from build_engines.calibration_cache import CalibrationCache, CalibrationData
 from build_engines.checkpoint import Checkpoint, open_checkpoint
+from build_engines.generation_config import with_stop_tokens
 from build_engines.model_source import DEFAULT_MODEL
 from build_engines.reporter import Reporter
 from build_engines.reranker.calibration import sample_pairs
@@ -90,6 +91,9 @@ def read_inputs(options: BuildOptions, target: Target, reporter: Reporter) -> Bu
     if reranker and reranker.checkpoint.source.name is None:
         contract = with_reranker(contract, FROM_A_FOLDER)
     checkpoint = open_checkpoint(options.model, options.revision)
+    contract = with_stop_tokens(contract, checkpoint.generation.stop_token_ids)
+    for warning in checkpoint.warnings(contract):
+        reporter.note(warning)
     tokenizer = _open_tokenizer(checkpoint, contract, options.model, reporter)
     int8 = _int8_inputs(*given, PromptBuilder(tokenizer, contract), contract, options) if given else None
     weight_files = {path.name: hash_file(path) for path in checkpoint.weight_files}

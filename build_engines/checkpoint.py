@@ -7,9 +7,11 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from build_engines.generation_config import GenerationConfig, read_generation_config
 from build_engines.model_source import ModelSource, find_model
 from build_engines.t5_config import T5Config, read_config, tensor_shapes
 from build_engines.weight_files import DTYPES, MERGE_ADAPTER, StoredTensor, read_json, stored_tensors
+from generator.bundle.contract import BundleContract
 from generator.errors import BadInputError
 from generator.hashing import hash_json
 
@@ -22,11 +24,23 @@ class Checkpoint:
     config: T5Config
     tokenizer_json: str
     source: ModelSource
+    generation: GenerationConfig
     _tensors: dict[str, StoredTensor]
 
     @property
     def weight_files(self) -> list[Path]:
         return sorted({stored.file for stored in self._tensors.values()})
+
+    def warnings(self, contract: BundleContract) -> list[str]:
+        """Where a bundle with this contract may answer otherwise than Transformers does."""
+        warnings = self.generation.warnings(contract)
+        if self.source.unchecked:
+            warnings.append(
+                f"Warning: the hub could not be asked whether {self.source.name} has "
+                f"{', '.join(self.source.unchecked)}, so this build goes by its cached files alone. "
+                "If the model has more, a build with the network may give another id."
+            )
+        return warnings
 
     def weights_sha256(self) -> str:
         """Of the configuration and the values, so the same however they are sharded, named or widened."""
@@ -54,10 +68,13 @@ def open_checkpoint(model: str, revision: str | None = None) -> Checkpoint:
             raise BadInputError(f"{model} {MERGE_ADAPTER}")
         raise BadInputError(f"{model} has no config.json. Name a folder that `save_pretrained` wrote.")
     fields = read_json(config_file)
-    config = read_config(fields, model)
+    vocab_size = read_config(fields | {"eos_token_id": None}, model).shape.vocab_size
     stored = stored_tensors(source, model)
+    tokenizer_json = _tokenizer_json(source, model)
+    generation = read_generation_config(source, fields, tokenizer_json, vocab_size, model)
+    config = read_config(fields | generation.token_ids, model)
     tensors = _needed_tensors(stored, config, model, tied=fields.get("tie_word_embeddings") is not False)
-    return Checkpoint(config, _tokenizer_json(source, model), source, tensors)
+    return Checkpoint(config, tokenizer_json, source, generation, tensors)
 
 
 def _needed_tensors(
@@ -91,12 +108,13 @@ def _needed_tensors(
 
 
 def _tokenizer_json(source: ModelSource, model: str) -> str:
-    if file := source.file("tokenizer.json"):
+    find = source.optional_file if source.is_at_hand("spiece.model") else source.file
+    if file := find("tokenizer.json"):
         read_json(file)
         return file.read_text(encoding="utf-8-sig")
     if pieces := source.file("spiece.model"):
         for name in _BESIDE_SENTENCEPIECE:
-            source.file(name)
+            source.optional_file(name)
         return _converted_tokenizer(pieces)
     raise BadInputError(
         f"{model} has neither tokenizer.json nor spiece.model. Write its tokenizer beside the weights with "

@@ -3,14 +3,15 @@
 import errno
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from generator.errors import BadInputError, PipelineError, UnavailableError
 
 DEFAULT_MODEL = "google/flan-t5-small"
 DEFAULT_REVISION = "0fc9ddf78a1e988dac52e2dac162b0ede4fd74ab"
+_COMMIT = re.compile(r"[0-9a-f]{40}")
 _HUB_NAME = re.compile(r"(?!.*(--|\.\.))(\w([\w.-]*\w)?/)?\w([\w.-]{0,94}\w)?", re.ASCII)
 
 
@@ -19,6 +20,7 @@ class FolderSource:
     folder: Path
     name = None  # a bundle holds no path
     revision = None
+    unchecked = ()
 
     def is_at_hand(self, name: str) -> bool:
         return (self.folder / name).is_file()
@@ -29,6 +31,9 @@ class FolderSource:
     def file(self, name: str) -> Path | None:
         return self.folder / name if self.has(name) else None
 
+    def optional_file(self, name: str) -> Path | None:
+        return self.file(name)
+
 
 @dataclass(frozen=True, slots=True)
 class HubSource:
@@ -36,6 +41,7 @@ class HubSource:
 
     name: str
     revision: str
+    unchecked: list[str] = field(default_factory=list, compare=False)  # see `optional_file`
 
     def is_at_hand(self, name: str) -> bool:
         from huggingface_hub import try_to_load_from_cache
@@ -43,18 +49,23 @@ class HubSource:
         return isinstance(try_to_load_from_cache(self.name, name, revision=self.revision), str)
 
     def has(self, name: str) -> bool:
-        from huggingface_hub import get_hf_file_metadata, hf_hub_url
+        from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
 
-        if self.is_at_hand(name):
+        cached = try_to_load_from_cache(self.name, name, revision=self.revision)
+        if isinstance(cached, str):
             return True
+        if cached is not None and _COMMIT.fullmatch(self.revision):  # known to be absent, for ever
+            return False
         # Unlike a download this does not retry, so a machine with no network hears so at once.
         with self._explaining():
             try:
                 get_hf_file_metadata(hf_hub_url(self.name, name, revision=self.revision))
             except Exception as error:
-                if _status(error) == 404:
-                    return False
-                raise
+                if _status(error) != 404:
+                    raise
+                with suppress(Exception):  # a download that fails makes the cache remember the absence
+                    hf_hub_download(self.name, name, revision=self.revision)
+                return False
         return True
 
     def file(self, name: str) -> Path | None:
@@ -65,19 +76,38 @@ class HubSource:
         with self._explaining():
             return Path(hf_hub_download(self.name, name, revision=self.revision))
 
+    def optional_file(self, name: str) -> Path | None:
+        """A file that a build can do without. If the hub cannot be asked, its name joins `unchecked`."""
+        try:
+            exists = self.has(name)
+        except PipelineError:
+            self.unchecked.append(name)
+            return None
+        return self.file(name) if exists else None
+
     @contextmanager
     def _explaining(self) -> Iterator[None]:
         try:
             yield
-        except (
-            Exception
-        ) as error:  # each release of huggingface_hub lets another HTTP library's errors through
+        except Exception as error:  # each release of huggingface_hub lets another HTTP library's through
             raise self._explain(error) from None
 
     def _explain(self, error: Exception) -> PipelineError:
         from huggingface_hub import constants
+        from huggingface_hub.errors import GatedRepoError
 
-        if _status(error) in (401, 403):
+        if isinstance(error, GatedRepoError) or isinstance(error.__cause__, GatedRepoError):
+            return BadInputError(
+                f"{self.name} is gated; request access at {constants.ENDPOINT}/{self.name}, and set HF_TOKEN "
+                "to a token of the account that was granted it."
+            )
+        if _status(error) == 403:
+            return BadInputError(
+                f"The hub refuses {self.name} with HTTP 403; check the name, request access at "
+                f"{constants.ENDPOINT}/{self.name} if it is gated, and set HF_TOKEN to a token "
+                "that may read it."
+            )
+        if _status(error) == 401:
             return BadInputError(
                 f"{self.name} is no folder here, and the hub has no such model or keeps it private; "
                 "check the name, or set HF_TOKEN."

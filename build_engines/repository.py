@@ -10,7 +10,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from build_engines import atomic
-from build_engines.model_files import ModelFiles, State, model_files, state_of
+from build_engines.model_configs import with_settings_of
+from build_engines.model_files import CONFIG, ModelFiles, State, model_files, state_of
 from build_engines.reporter import Reporter
 from generator.bundle.loading import BUNDLE_PATH, read_manifest
 from generator.bundle.manifest import MANIFEST
@@ -21,6 +22,10 @@ from generator.hashing import hash_file
 # be on another file system.
 _STAGING = ".staging-"
 _PREVIOUS = ".previous-bundle"
+# Moved in this order, so that a kill between two renames loses no edit, and leaves no ensemble that uses a
+# tensor which its members lack.
+_STEPS = ("backups", "members", "ensembles")
+_ENSEMBLES = ("rag_pipeline", "rag_pipeline_stream")
 
 
 class Repository:
@@ -50,7 +55,7 @@ class Repository:
         self._stage_model_files(self._outdated(wanted), previous, changes)
         self._keep_strangers(staged)
         atomic.sync_tree(staged)
-        atomic.move_into(changes, self.root)
+        self._move_model_files(changes)
         self._swap_in(staged)
         for name in obsolete:
             self._remove(name)
@@ -60,7 +65,7 @@ class Repository:
         if outdated := self._outdated(model_files(self.bundle)):
             with self._scratch() as scratch:
                 self._stage_model_files(outdated, {}, scratch / "model-files")
-                atomic.move_into(scratch / "model-files", self.root)
+                self._move_model_files(scratch / "model-files")
 
     def recover(self) -> None:
         """Tidy up after a writer that was killed."""
@@ -91,24 +96,42 @@ class Repository:
             self._reporter.note(
                 f"Keeping the settings in {self.root / name}; delete it for the standard ones."
             )
-        return {name: wanted[name] for name in wanted if states[name] in (State.DIFFERENT, State.MISSING)}
+        return {name: wanted[name] for name in wanted if states[name] not in (State.SAME, State.TUNED)}
 
     def _stage_model_files(self, files: ModelFiles, previous: ModelFiles, folder: Path) -> None:
-        folder.mkdir()
+        backups, members, ensembles = (folder / step for step in _STEPS)
+        for step in (backups, members, ensembles):
+            step.mkdir(parents=True)
+        states = set()
         for name, content in files.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            staged = (ensembles if Path(name).parts[0] in _ENSEMBLES else members) / name
+            staged.parent.mkdir(parents=True, exist_ok=True)
             if isinstance(content, Path):
-                atomic.link_or_copy(content, folder / name)
+                atomic.link_or_copy(content, staged)
                 continue
-            (folder / name).write_bytes(content)
-            found = self.root / name
-            if state_of(found, previous.get(name, content)) in (State.DIFFERENT, State.TUNED):
-                backup = f"{name}.replaced-{hash_file(found)[:8]}"
-                shutil.copyfile(found, folder / backup)
-                self._reporter.note(
-                    f"{found} is not this release's file. Replacing it, and keeping it as {backup}."
-                )
+            states.add(state := state_of(self.root / name, previous.get(name, content)))
+            is_edited = state in (State.TUNED, State.EARLIER_TUNED, State.DIFFERENT)
+            staged.write_bytes(self._over_edits(name, content, backups) if is_edited else content)
+        if states & {State.EARLIER, State.EARLIER_TUNED}:
+            self._reporter.note(f"Upgrading the model files that an earlier release wrote in {self.root}.")
         atomic.sync_tree(folder)
+
+    def _over_edits(self, name: str, content: bytes, backups: Path) -> bytes:
+        """What replaces a file that somebody edited. The whole of theirs goes to `backups`."""
+        found = self.root / name
+        backup = f"{name}.replaced-{hash_file(found)[:8]}"
+        (backups / backup).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(found, backups / backup)
+        tuned = with_settings_of(found.read_bytes(), content) if found.name == CONFIG else content
+        self._reporter.note(
+            f"{found} is not this release's file. Replacing it, "
+            f"{'' if tuned == content else 'with its settings carried over, '}and keeping it as {backup}."
+        )
+        return tuned
+
+    def _move_model_files(self, folder: Path) -> None:
+        for step in _STEPS:
+            atomic.move_into(folder / step, self.root)
 
     def _keep_strangers(self, staged: Path) -> None:
         """Carry over what somebody else put into the bundle's folder. Loading ignores it."""

@@ -17,6 +17,8 @@ DTYPES = ("F32", "F16", "BF16")
 _SINGLE = "model.safetensors"
 _INDEX = "model.safetensors.index.json"
 _PICKLES = ("pytorch_model.bin", "pytorch_model.bin.index.json")
+# What torch.compile, DistributedDataParallel, FSDP and activation checkpointing put into a tensor's name.
+_WRAPPERS = {"_orig_mod", "module", "_fsdp_wrapped_module", "_checkpoint_wrapped_module"}
 MERGE_ADAPTER = (
     "is a LoRA adapter that has not been merged into its base model. Merge it with PEFT's "
     "`merge_and_unload().save_pretrained(FOLDER)`, save the tokenizer there too, and build from that folder."
@@ -79,13 +81,20 @@ def _shard(source: ModelSource, name: str, model: str) -> Path:
 
 
 def stored_tensors(source: ModelSource, model: str) -> dict[str, StoredTensor]:
-    stored = {}
+    """By their names in the bare model."""
+    stored: dict[str, StoredTensor] = {}
     for path in _weight_files(source, model):
         try:
             with safe_open(path, framework="np") as file:
                 for name in file.keys():  # noqa: SIM118 (not a dict)
                     header = file.get_slice(name)
-                    stored[name] = StoredTensor(path, name, header.get_dtype(), tuple(header.get_shape()))
+                    bare = ".".join(part for part in name.split(".") if part not in _WRAPPERS)
+                    if bare in stored and stored[bare].name != name:
+                        raise BadInputError(
+                            f"{model} holds both {stored[bare].name} and {name}, which name one tensor. "
+                            "Save one copy of the model with `save_pretrained`."
+                        )
+                    stored[bare] = StoredTensor(path, name, header.get_dtype(), tuple(header.get_shape()))
         except (SafetensorError, OSError) as error:
             raise BadInputError(
                 f"{path} is not a whole safetensors file ({error}). "

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from build_engines import repository
 from build_engines.build_inputs import load_contract
-from build_engines.model_files import State, model_files, parse_config, state_of
+from build_engines.generation_config import with_stop_tokens
+from build_engines.model_files import check_model_files, parse_config
 from build_engines.reporter import Reporter
 from build_engines.reranker.checkpoint import FROM_A_FOLDER, open_reranker_checkpoint, with_reranker
 from generator.bundle.contract import BundleContract
@@ -19,8 +20,6 @@ from generator.errors import BadInputError, BundleError
 from generator.platform import default_threads
 from generator.serving.settings import Settings, read_settings
 
-_RESTORE = "Run `rag-pipeline build` or `rag-pipeline pull` into this folder again, which restores it."
-
 
 def verify_repository(root: Path, contract: str | None, reporter: Reporter) -> Manifest:
     """Raises BundleError where `rag_t5` would refuse to load, or the bundle's contract is not `contract`."""
@@ -31,13 +30,14 @@ def verify_repository(root: Path, contract: str | None, reporter: Reporter) -> M
             f"All {len(bundle.manifest.files)} hashes, the tokenizer and the contract are as built."
         )
         if wanted is not None:
+            wanted = with_stop_tokens(wanted, bundle.manifest.source.stop_token_ids)
             _check_contract(bundle, wanted, str(contract))
             reporter.note(f"The contract is the same as {contract}.")
         if folder == root:
             reporter.note("This is a bundle alone, so no config.pbtxt or model.py was checked.")
             settings = read_settings({}, os.environ)
         else:
-            _check_model_files(root, folder, reporter)
+            check_model_files(root, folder, reporter)
             settings = _settings(root / "rag_t5" / "config.pbtxt")
         _check_engines(bundle, settings, reporter)
     return bundle.manifest
@@ -66,20 +66,6 @@ def _as_recorded(wanted: BundleContract, manifest: Manifest) -> BundleContract:
         return wanted
     is_same = open_reranker_checkpoint(model).weights_sha256() == built.weights_sha256
     return with_reranker(wanted, FROM_A_FOLDER) if is_same else wanted
-
-
-def _check_model_files(root: Path, folder: Path, reporter: Reporter) -> None:
-    for name, content in model_files(folder).items():
-        path, state = root / name, state_of(root / name, content)
-        # A README only keeps an ensemble's version folder in being.
-        if state in (State.SAME, State.TUNED) or (path.name == "README" and path.parent.is_dir()):
-            continue
-        if state is State.MISSING:
-            raise BundleError(f"{path} is missing. {_RESTORE}")
-        config = parse_config(path.read_bytes()) if path.name == "config.pbtxt" else None
-        if config is None or config.name != path.parent.name:
-            raise BundleError(f"{path} is not the file that this release writes there. {_RESTORE}")
-        reporter.note(f"Warning: {path} differs from this release's by more than its settings.")
 
 
 def _settings(path: Path) -> Settings:

@@ -53,6 +53,7 @@ class ModelOrigin(Record):
     revision: str | None
     weight_files: dict[str, Sha256]
     weights_sha256: Sha256  # of the configuration and the tensors' values, however they were stored
+    stop_token_ids: list[int] = []  # its other end tokens, which the build added to the contract's
 
 
 class Calibration(Record):

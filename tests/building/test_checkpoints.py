@@ -49,6 +49,18 @@ def test_the_digest_of_the_weights_follows_values_and_not_storage(tmp_path):
     assert len({digest("whole"), digest("seed", seed=1), digest("epsilon", layer_norm_epsilon=1e-5)}) == 3
 
 
+@pytest.mark.parametrize(
+    "wrapped",
+    ["_orig_mod.{0}.{1}", "{0}._orig_mod.{1}", "module._orig_mod.{0}.{1}", "_orig_mod.module.{0}.{1}"],
+)
+def test_a_compiled_or_distributed_model_is_the_same_weights(wrapped, tmp_path):
+    bare = open_checkpoint(str(write_tiny_t5(tmp_path, **T5_1_0))).weights_sha256()
+    stored = load_file(tmp_path / "model.safetensors")
+    stored = {wrapped.format(*name.split(".", 1)): values for name, values in stored.items()}
+    save_file(stored, tmp_path / "model.safetensors")
+    assert open_checkpoint(str(tmp_path)).weights_sha256() == bare
+
+
 def test_a_sentencepiece_model_stands_in_for_tokenizer_json(tmp_path):
     from huggingface_hub import hf_hub_download
 
@@ -101,6 +113,15 @@ REFUSED = {
     "an adapter inside the weights": (
         tensors(lambda t: t.update({f"{QUERY}.lora_A.weight": np.ones((2, 32), np.float32)})),
         "LoRA.*merge_and_unload",
+    ),
+    "one tensor under two names": (
+        tensors(lambda t: t.update({f"_orig_mod.{QUERY}.weight": t[f"{QUERY}.weight"] * 2})),
+        "holds both _orig_mod.encoder",
+    ),
+    "a broken generation config": (written("generation_config.json", "{"), "generation_config.json cannot"),
+    "an end token of its own outside the vocabulary": (
+        written("generation_config.json", '{"eos_token_id": [1, 999]}'),
+        "eos_token_id in generation_config.json has the id 999",
     ),
     "untied with no output weights": (tensors(lambda t: t.pop("lm_head.weight")), "lacks the tensor lm_head"),
     "an overflowed weight": (tensors(lambda t: t[f"{QUERY}.weight"].fill(np.inf)), "NaN or infinity"),

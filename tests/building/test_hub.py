@@ -1,11 +1,13 @@
 """Downloads, through the real client library, from a small hub on loopback."""
 
 import dataclasses
+import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from build_engines.model_source import DEFAULT_MODEL, DEFAULT_REVISION
 from generator.bundle.loading import BUNDLE_PATH, read_manifest
 from generator.hashing import hash_file
 from tests.support.building import arguments, as_fp32, start
@@ -19,6 +21,7 @@ class Hub(ThreadingHTTPServer):
     def __init__(self, folder):
         super().__init__(("127.0.0.1", 0), Resolver)
         self.folder, self.main, self.downloaded = folder, OLD, set()
+        self.refusal = None  # a status, and the X-Error-Code that the real hub sends with it
         self.env = {
             "HF_ENDPOINT": f"http://127.0.0.1:{self.server_port}",
             "HF_HOME": str(folder / "home"),
@@ -38,18 +41,24 @@ class Resolver(BaseHTTPRequestHandler):
         revision, _, name = self.path.removeprefix("/team/tiny/resolve/").partition("/")
         commit = self.server.main if revision == "main" else revision
         self.file = self.server.folder / commit / name
-        if not self.file.is_file():
-            self.send_error(404)
-            return
-        self.send_response(200)
-        self.send_header("X-Repo-Commit", commit)
-        self.send_header("ETag", f'"{hash_file(self.file)}"')
-        self.send_header("Content-Length", str(self.file.stat().st_size))
+        if self.server.refusal:
+            status, code = self.server.refusal
+            headers = {"X-Error-Code": code} if code else {}
+        elif not self.file.parent.is_dir():
+            status, headers = 404, {"X-Error-Code": "RevisionNotFound"}
+        elif not self.file.is_file():
+            status, headers = 404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": commit}
+        else:
+            status, headers = 200, {"X-Repo-Commit": commit, "ETag": f'"{hash_file(self.file)}"'}
+        self.send_response(status)
+        for header, value in headers.items():
+            self.send_header(header, value)
+        self.send_header("Content-Length", str(self.file.stat().st_size if status == 200 else 0))
         self.end_headers()
+        return status == 200
 
     def do_GET(self):
-        self.do_HEAD()
-        if self.file.is_file():
+        if self.do_HEAD():
             self.server.downloaded.add(self.file.name)
             self.wfile.write(self.file.read_bytes())
 
@@ -122,3 +131,34 @@ def test_no_network_is_one_sentence_with_the_remedy(hub, tmp_path):
     assert result.stderr.count("\n") == 1 and ". " not in result.stderr
     assert "connect to the network, or give --model a folder" in result.stderr
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("refusal", "cause"),
+    [((403, "GatedRepo"), "is gated;"), ((401, "GatedRepo"), "is gated;"), ((403, None), "HTTP 403")],
+)
+def test_a_gated_model_says_to_request_access(refusal, cause, hub, options):
+    hub.refusal = refusal
+    result = run(*arguments(options), env=hub.env)
+    assert result.returncode == 2 and cause in result.stderr and "HF_TOKEN" in result.stderr
+    assert f"request access at {hub.env['HF_ENDPOINT']}/team/tiny" in result.stderr
+
+
+def test_a_cached_checkpoint_with_only_a_sentencepiece_model_builds_offline(hub, options):
+    from huggingface_hub import hf_hub_download
+
+    folder = write_tiny_t5(hub.folder / OLD, shards=2, vocab_size=32128, d_model=8)
+    (folder / "tokenizer.json").unlink()
+    shutil.copy(hf_hub_download(DEFAULT_MODEL, "spiece.model", revision=DEFAULT_REVISION), folder)
+    online = run(*arguments(options), env=hub.env)
+    assert online.returncode == 0, online.stderr
+    hub.stop()
+    offline = run(*arguments(options), "--force", env=hub.env)
+    assert offline.stdout == online.stdout and "could not be asked" not in offline.stderr, offline.stderr
+
+    # The cache of release 0.1.0, or one that was copied, does not say which files the model lacks.
+    shutil.rmtree(hub.folder / "home/hub/models--team--tiny/.no_exist")
+    offline = run(*arguments(options), "--force", env=hub.env | {"HF_HUB_OFFLINE": "1"})
+    assert offline.stdout == online.stdout, offline.stderr
+    assert "could not be asked whether team/tiny has tokenizer.json, " in offline.stderr
+    assert "generation_config.json, so this build goes by its cached files" in offline.stderr

@@ -10,7 +10,7 @@ import os
 import re
 import sys
 
-MODULES = ("extractor", "rag_pipeline.client")
+MODULES = ("extractor", "rag_pipeline.client", "rag_pipeline.launcher", "build_engines.build")  # with __all__
 COMMANDS = ("", "ask", "serve", "build", "verify", "extract", "check", "compare", "push", "pull")
 # An option's own line in a help panel, and not a mention in another's text.
 _OPTION_LINE = re.compile(r"^│ (?:\*  |   )?(--[\w-]+(?:[, ]+--?[a-z][\w-]*)*)", re.MULTILINE)
@@ -47,6 +47,7 @@ def outline(value):
         "call": parameters(value),
         "methods": {name: parameters(method) for name, method in methods if not name.startswith("_")},
         "fields": {field.name: True for field in fields if field.init},
+        "properties": {name: True for name, item in inspect.getmembers(value) if isinstance(item, property)},
     }
 
 
