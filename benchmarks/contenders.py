@@ -1,73 +1,144 @@
-"""The engines under test, behind one interface."""
+"""The engines under test, running, behind one interface."""
 
+import os
+import pickle
+import shutil
+import subprocess
+import sys
 import time
-from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
-from benchmarks import http_load, peers
-from benchmarks.workload import NO_SHEDDING, Row, Run
-from generator.bundle.loading import Bundle
-from rag_pipeline.launcher import Server
+import psutil
 
-OURS = "rag-pipeline"
-_WARM_UP_ROWS = 3
+from benchmarks import http_load, released
+from benchmarks.engines import OURS, RELEASED, Entrant
+from benchmarks.peers.interface import Setting, Setup
+from benchmarks.served import Served
+from benchmarks.workload import NO_SHEDDING, RESULTS, Row, Run, built_repository, note
+from generator.bundle.loading import BUNDLE_PATH, open_bundle
+from generator.errors import BadInputError, PipelineError
+
+_WORKER = (sys.executable, "-m", "benchmarks.peers.worker")
 
 
 class Contender(Protocol):
-    engine: str
-    setting: str
-    start_seconds: float
+    start_seconds: float  # from the start of its process until it would take a request
 
     def run(self, rows: Sequence[Row], load: int | None) -> Run:
         """One request at a time without `load`; with it, that many clients, or a peer's batch size."""
 
-    def in_flight(self, load: int) -> int: ...
-
     def megabytes(self) -> float: ...
 
 
-class Ours:
-    engine = OURS
+class Subject:
+    """One model and contract, in each entrant's own format. What is built or converted is kept."""
 
-    def __init__(self, repository: Path, threads: int, stack: ExitStack) -> None:
-        self.setting = f"{threads} thread(s)"
+    def __init__(self, model: str, contract: str) -> None:
+        self.model, self.repository = model, built_repository(model, contract)
+        self.bundle = open_bundle(self.repository / BUNDLE_PATH)
+
+    def prepare(self, entrants: Sequence[Entrant]) -> None:
+        for entrant in entrants:
+            if entrant.setting:
+                self._setup(entrant.setting)
+
+    def start(self, entrant: Entrant) -> AbstractContextManager[Contender]:
+        if entrant.setting:
+            return _peer(self._setup(entrant.setting), self)
+        return _server(self.repository) if entrant.engine is OURS else self._released()
+
+    def _released(self) -> AbstractContextManager[Contender]:
+        """The same bundle, inside the release's own model files."""
+        if not released.is_in_history():
+            raise BadInputError(
+                f"{RELEASED.name} needs commit {released.COMMIT}; run `git fetch --unshallow`."
+            )
+        code = RESULTS / "released"
+        command, repository = released.unpack(code), code / "model_repository"
+        shutil.rmtree(repository / BUNDLE_PATH, ignore_errors=True)
+        shutil.copytree(self.bundle.folder, repository / BUNDLE_PATH, copy_function=os.link)
+        return _server(repository, command, PYTHONPATH=str(code))
+
+    def _setup(self, setting: Setting) -> Setup:
+        contract, shape = self.bundle.contract, self.bundle.manifest.shape
+        reranker = contract.reading.reranker
+        return Setup(
+            setting,
+            _converted(setting.module, self.model),
+            contract.limits.max_input_tokens,
+            contract.generation.max_tokens,
+            shape.start_token_id,
+            shape.end_token_id,
+            next(iter(self.bundle.tokenizer.encode(contract.confidence.refusal)), None),
+            _converted("reranker", reranker) if reranker else None,
+        )
+
+
+def _converted(module: str, model: str) -> Path:
+    folder = RESULTS / Path(model).name / module
+    if not folder.exists():
+        note(f"Converting {model} for {module}")
+        (partial := folder.with_suffix(".partial")).mkdir(parents=True, exist_ok=True)
+        if subprocess.run([*_WORKER, module, model, partial], stdout=sys.stderr).returncode:
+            raise PipelineError(f"{model} did not convert for {module}. Has benchmarks/peers/install.sh run?")
+        partial.rename(folder)
+    return folder
+
+
+class _Server:
+    def __init__(self, served: Served) -> None:
+        self._served, self.start_seconds = served, served.start_seconds
+
+    def run(self, rows: Sequence[Row], load: int | None) -> Run:
+        return http_load.send(self._served, http_load.bodies_of(rows), load or 1)
+
+    def megabytes(self) -> float:
+        return http_load.pss_megabytes(self._served.processes())
+
+
+@contextmanager
+def _server(repository: Path, command: Path | None = None, **env: str) -> Iterator[Contender]:
+    with Served(repository, command=command, env=NO_SHEDDING | env) as served:
+        yield _Server(served)
+
+
+class _Peer:
+    def __init__(self, process: subprocess.Popen[bytes], setup: Setup, subject: Subject) -> None:
+        self._process, self._setting, self._tokenizer = process, setup.setting, subject.bundle.tokenizer
         start = time.perf_counter()
-        self._server = stack.enter_context(Server(repository, threads=threads, env=NO_SHEDDING))
+        self._call(setup)
         self.start_seconds = time.perf_counter() - start
 
     def run(self, rows: Sequence[Row], load: int | None) -> Run:
-        return http_load.send(self._server, http_load.bodies_of(rows), load or 1)
-
-    def in_flight(self, load: int) -> int:
-        return load
-
-    def megabytes(self) -> float:
-        return http_load.pss_megabytes(self._server.process.family())
-
-
-class Theirs:
-    def __init__(
-        self, setting: peers.Setting, model: str, converted: Path, bundle: Bundle, stack: ExitStack
-    ) -> None:
-        self.engine, self.setting = setting.engine, str(setting)
-        peer = peers.Peer(setting, model, converted, bundle.contract.generation.max_tokens)
-        self._peer = stack.enter_context(closing(peer))
-        self._workers, self._tokenizer = setting.workers, bundle.tokenizer
-        self.start_seconds = peer.start_seconds
-
-    def run(self, rows: Sequence[Row], load: int | None) -> Run:
-        seconds, latencies, tokens = self._peer.run([row.prompt_ids for row in rows], load)
-        return Run(seconds, latencies, [self._tokenizer.decode(ids) for ids in tokens])
-
-    def in_flight(self, load: int) -> int:
-        return load * self._workers
+        """Timed inside the peer's process."""
+        groups = [rows] if load else [[row] for row in rows]
+        calls = [
+            ([row.prompt_ids for row in some], [row.pairs for row in some], load or 1) for some in groups
+        ]
+        replies = self._call(calls)
+        seconds = [taken for taken, _ in replies]
+        answers = [self._tokenizer.decode(ids) for _, tokens in replies for ids in tokens]
+        return Run(sum(seconds), [] if load else seconds, answers)
 
     def megabytes(self) -> float:
-        return http_load.pss_megabytes([self._peer.process])
+        return http_load.pss_megabytes([psutil.Process(self._process.pid)])
+
+    def _call(self, message: object) -> Any:
+        assert self._process.stdin and self._process.stdout
+        pickle.dump(message, self._process.stdin)
+        self._process.stdin.flush()
+        try:
+            return pickle.load(self._process.stdout)
+        except EOFError:
+            raise PipelineError(
+                f"{self._setting.module} ({self._setting}) failed, as it says above."
+            ) from None
 
 
-def warm_up(contender: Contender, rows: Sequence[Row]) -> None:
-    for load in (None, 1):
-        contender.run(rows[:_WARM_UP_ROWS], load)
+@contextmanager
+def _peer(setup: Setup, subject: Subject) -> Iterator[Contender]:
+    with subprocess.Popen(_WORKER, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        yield _Peer(process, setup, subject)

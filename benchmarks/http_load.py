@@ -11,6 +11,7 @@ from typing import Any
 
 import psutil
 
+from benchmarks.served import Served
 from benchmarks.workload import Row, Run
 from generator.errors import PipelineError
 from rag_pipeline.launcher import Server
@@ -29,7 +30,7 @@ def request_body(question: str, context: Sequence[str] | None, **integer_options
 
 
 class Connection:
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: Server | Served) -> None:
         self._http = http.client.HTTPConnection(server.local_host, server.ports["http"], timeout=300)
 
     def ask(self, body: bytes) -> tuple[float, dict[str, Any]]:
@@ -46,7 +47,7 @@ class Connection:
         self._http.close()
 
 
-def send(server: Server, bodies: Sequence[bytes], clients: int) -> Run:
+def send(server: Server | Served, bodies: Sequence[bytes], clients: int) -> Run:
     """Timed from the first request to the last answer, so filling and draining the batch count against us."""
     waiting = deque(enumerate(bodies))
     latencies, answers = [0.0] * len(bodies), [""] * len(bodies)

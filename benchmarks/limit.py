@@ -13,7 +13,7 @@ from generator.engines.kernels.language import I32, LANES, Code
 from generator.engines.onnx.files import EngineFiles
 
 _STEPS = 128  # few enough that a tile's operands stay in the first-level cache
-_CALLS = 200_000
+_CALLS = 40_000
 _TRIES = 40  # the best counts, so that a busy moment does not lower the limit
 
 

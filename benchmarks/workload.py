@@ -3,14 +3,17 @@
 import subprocess
 import sys
 from collections.abc import Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+from benchmarks.peers.interface import Pair
 from evaluation.questions import Question
-from generator.bundle.loading import Bundle
+from generator.bundle.loading import Bundle, open_reranker
 from generator.errors import BadInputError, PipelineError
-from generator.reading.prompt import PromptBuilder
+from generator.platform import default_threads
+from generator.reading.prompt import PromptBuilder, Shortlist, finished
 
 RESULTS = Path(__file__).parent / "results"
 NO_SHEDDING = {"RAG_PIPELINE_MAX_QUEUE_SECONDS": "300"}  # on a slow machine, 64 clients wait past the default
@@ -22,6 +25,7 @@ Item = TypeVar("Item")
 class Row:
     question: Question
     prompt_ids: list[int]  # exactly what the server gives its encoder
+    pairs: list[Pair]  # and its reranker
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,26 +39,32 @@ class Run:
         return len(self.answers) / self.seconds
 
 
-def built_repository(model: str) -> Path:
-    """The default INT8 build of `model`. It is kept, and built again only when its inputs change."""
-    out = RESULTS / Path(model).name / "repository"
-    command = [
-        str(Path(sys.executable).with_name("rag-pipeline")),
-        "build",
-        "--model",
-        model,
-        "--out",
-        str(out),
-    ]
-    if subprocess.run(command, stdout=subprocess.DEVNULL).returncode:
+def built_repository(model: str, contract: str = "direct") -> Path:
+    """The INT8 build of `model`. It is kept, and built again only when its inputs change."""
+    out = RESULTS / Path(model).name / Path(contract).stem
+    command = [Path(sys.executable).with_name("rag-pipeline"), "build", "--model", model, "--out", out]
+    if subprocess.run([*command, "--contract", contract], stdout=subprocess.DEVNULL).returncode:
         raise PipelineError(f"{model} did not build; the reason is above.")
     return out
 
 
-def rows_of(questions: Sequence[Question], bundle: Bundle) -> list[Row]:
-    builder = PromptBuilder(bundle.tokenizer, bundle.contract)
-    rows = [Row(row, builder.build(row.question, row.context).ids.tolist()) for row in questions]
-    return [row for row in rows if row.prompt_ids]
+def rows_of(questions: Sequence[Question], bundle: Bundle, count: int) -> list[Row]:
+    """`count` rows, from the one with the least work to the one with the most."""
+    builder, rows = PromptBuilder(bundle.tokenizer, bundle.contract), []
+    sizes = {row: len(row.question) + sum(map(len, row.context or ())) for row in questions}
+    with ExitStack() as stack:
+        if reranker := open_reranker(bundle, default_threads()):
+            stack.enter_context(closing(reranker))
+        for row in spread(sorted(sizes, key=sizes.__getitem__), count):
+            prompt, pairs = finished(builder.read(row.question, row.context, reranker is not None)), []
+            if isinstance(prompt, Shortlist):
+                assert reranker and bundle.reranker
+                pairs = bundle.reranker.tokenizer.pairs(prompt.question, prompt.texts)
+                prompt = prompt.finish(reranker.score(pairs))
+            if len(prompt.ids):
+                plain = [(pair.token_ids.tolist(), pair.question_length) for pair in pairs]
+                rows.append(Row(row, prompt.ids.tolist(), plain))
+    return rows
 
 
 def spread(items: Sequence[Item], count: int) -> list[Item]:
@@ -63,7 +73,7 @@ def spread(items: Sequence[Item], count: int) -> list[Item]:
         raise BadInputError(
             f"The file has {len(items)} usable questions and the run needs {count}; lower --rows."
         )
-    return [items[index * len(items) // count] for index in range(count)]
+    return [items[(2 * index + 1) * len(items) // (2 * count)] for index in range(count)]
 
 
 def cpu_name() -> str:

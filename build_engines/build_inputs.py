@@ -1,7 +1,7 @@
 """Reads and checks all that a build is given, before it writes anything. The user's files come first."""
 
 import os
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +19,9 @@ from build_engines.reranker.checkpoint import FROM_A_FOLDER, open_reranker_check
 from build_engines.reranker.component import RerankerInputs
 from build_engines.target import Target
 from evaluation import question_sets
+from evaluation.files.columns import Columns
 from evaluation.files.text import read_toml_text
-from evaluation.questions import Question
+from evaluation.questions import Question, ReadOptions
 from generator.bundle.contract import PRESETS, BundleContract, load_preset, parse_contract
 from generator.bundle.manifest import format_version
 from generator.bundle.tokenizer import Tokenizer
@@ -46,6 +47,7 @@ class BuildOptions:
     evaluation: Path | None = None
     max_loss: float | None = None
     force: bool = False
+    read_options: ReadOptions = field(default_factory=ReadOptions)  # of both question files
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,7 +129,7 @@ def _reranker_inputs(
         return RerankerInputs(checkpoint, weight_files, [], [])
     source, evaluation = given
     if isinstance(source, CalibrationCache):
-        source = [] if source.reranker else question_sets.load_questions(options.calibration, "calibration")
+        source = [] if source.reranker else _calibration_questions(options)
     calibration = sample_pairs(source, checkpoint.tokenizer, "--calibration") if source else []
     return RerankerInputs(
         checkpoint, weight_files, calibration, sample_pairs(evaluation, checkpoint.tokenizer, "--eval")
@@ -139,6 +141,11 @@ def _check_options(options: BuildOptions) -> None:
         raise BadInputError(f"There is no precision {options.precision!r}; choose {' or '.join(PRECISIONS)}.")
     if options.max_loss is not None and not 0 <= options.max_loss <= 100:
         raise BadInputError(f"--max-loss is {options.max_loss}; give F1 points from 0 to 100.")
+    if options.read_options != ReadOptions() and not (options.calibration or options.evaluation):
+        raise BadInputError(
+            "--column and --encoding say how to read question files. Give --calibration or --eval, "
+            "or leave them out."
+        )
     for flag, value in (
         ("--calibration", options.calibration),
         ("--calibration-cache", options.calibration_cache),
@@ -158,6 +165,14 @@ def _timing_cache_sha256(path: Path | None) -> str | None:
         raise BadInputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
 
 
+def _calibration_questions(options: BuildOptions) -> list[Question]:
+    """Calibration uses no labels, so its file may lack a column that --column names for those of --eval."""
+    chosen = options.read_options.columns.chosen
+    columns = Columns(tuple((kind, name if kind in ("question", "context") else "") for kind, name in chosen))
+    reading = replace(options.read_options, columns=columns)
+    return question_sets.load_questions(options.calibration, "calibration", reading)
+
+
 def _read_int8_files(
     options: BuildOptions, recipe: dict[str, Any], reporter: Reporter
 ) -> tuple[list[Question] | CalibrationCache, list[Question]]:
@@ -167,15 +182,15 @@ def _read_int8_files(
         source = calibration_cache.read_cache(path)
         calibration_cache.check_recipe(source, recipe, path)
         if options.calibration:
-            questions = question_sets.load_questions(options.calibration, "calibration")
+            questions = _calibration_questions(options)
             digest = question_sets.digest(questions, with_answers=False)
             calibration_cache.check_data(source, digest, path, options.calibration)
         seen = set(source.data.questions)
     else:
-        source = question_sets.load_questions(options.calibration, "calibration")
+        source = _calibration_questions(options)
         seen = set(map(question_sets.fingerprint, source))
 
-    evaluation = question_sets.load_questions(options.evaluation, "evaluation")
+    evaluation = question_sets.load_questions(options.evaluation, "evaluation", options.read_options)
     apart = [question for question in evaluation if question_sets.fingerprint(question) not in seen]
     if not apart:
         raise BadInputError(

@@ -116,13 +116,14 @@ def _needed_tensors(
 
 
 def _usual_name(name: str) -> str:
-    """`torch.compile` adds a prefix, and checkpoints that came from TensorFlow have its names for a norm."""
-    name = name.removeprefix("_orig_mod.").removeprefix("bert.")
+    """Checkpoints that came from TensorFlow have its names for a norm."""
+    name = name.removeprefix("bert.")
     return name.replace("LayerNorm.gamma", "LayerNorm.weight").replace("LayerNorm.beta", "LayerNorm.bias")
 
 
 def _tokenizer_json(source: ModelSource, model: str) -> str:
-    if file := source.file("tokenizer.json"):
+    find = source.optional_file if source.is_at_hand("vocab.txt") else source.file
+    if file := find("tokenizer.json"):
         read_json(file)
         return file.read_text(encoding="utf-8-sig")
     if (vocabulary := source.file("vocab.txt")) is None:

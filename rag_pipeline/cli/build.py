@@ -8,6 +8,7 @@ import typer
 
 from build_engines.model_source import DEFAULT_MODEL
 from rag_pipeline.cli import progress
+from rag_pipeline.cli.question_files import ColumnOption, EncodingOption, read_options
 
 _MODEL, _INT8, _TENSORRT = "Model", "INT8", "TensorRT"
 
@@ -111,6 +112,8 @@ def build(
             rich_help_panel=_TENSORRT,
         ),
     ] = None,
+    encoding: EncodingOption = None,
+    column: ColumnOption = None,
     force: Annotated[bool, typer.Option("--force", help="Build even if nothing has changed.")] = False,
 ) -> None:
     """Turn a T5 checkpoint into a model repository that Triton can serve.
@@ -121,7 +124,7 @@ def build(
 
     A build that fails or is killed leaves the previous bundle whole, and a running server is not disturbed.
 
-    Question files are JSON Lines, JSON or CSV, with the fields question, context and, optionally, answers.
+    Question files are read as `ask --input` reads them. --column and --encoding apply to both.
     """
     from build_engines import build as builder  # slow to import, and --help has no use for it
 
@@ -137,6 +140,7 @@ def build(
         evaluation=evaluation,
         max_loss=max_loss,
         force=force,
+        read_options=read_options(encoding, column),
     )
     if target is TargetName.tensorrt:
         from rag_pipeline.plan_staging import tensorrt_target

@@ -15,8 +15,9 @@ import numpy as np
 from safetensors.numpy import load_file, save_file
 from tokenizers import Tokenizer
 
+from benchmarks.released import VERSION
 from tests.compatibility import observing
-from tests.compatibility.release import VERSION, Release
+from tests.compatibility.release import Release
 from tests.support.commands import run, wait_until
 from tests.support.tiny_models import ANY_LOSS, write_tiny_t5
 

@@ -7,6 +7,7 @@ import subprocess
 
 from build_engines.build import BuildOptions
 from evaluation.question_sets import default_questions
+from evaluation.questions import ReadOptions
 from generator.bundle.loading import BUNDLE_PATH
 from generator.bundle.manifest import seal
 from generator.hashing import hash_file
@@ -45,7 +46,9 @@ def arguments(options):
     words = ["build"]
     for name, value in dataclasses.asdict(options).items():
         flag = "--eval" if name == "evaluation" else "--" + name.replace("_", "-")
-        if value is not None and value is not False:
+        if name == "read_options":
+            assert options.read_options == ReadOptions(), "add --column and --encoding to the words"
+        elif value is not None and value is not False:
             words += [flag] if value is True else [flag, str(value)]
     return words
 
