@@ -1,6 +1,9 @@
 """`rag-pipeline serve`."""
 
+import contextlib
+import importlib
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -14,9 +17,11 @@ from rag_pipeline.cli.local_server import (
 )
 from rag_pipeline.cli.progress import note, printable
 from rag_pipeline.cli.signals import Interrupted, raise_on_signals
-from rag_pipeline.launcher import Server
+from rag_pipeline.launcher import Server, limits
 from rag_pipeline.launcher.command import CLOSED_APIS
+from rag_pipeline.launcher.grpc_settings import take_grpc_settings
 from rag_pipeline.launcher.log import is_noise
+from rag_pipeline.launcher.ports import local_address, port_numbers, reserve_ports
 from rag_pipeline.launcher.shutdown import DRAIN_SECONDS, drain
 from rag_pipeline.launcher.watch import HANG_SECONDS, Watch
 
@@ -43,6 +48,9 @@ def serve(
     hang_seconds: Annotated[
         int, typer.Option(min=1, metavar="N", help="How long a model may compute without a sign of life.")
     ] = HANG_SECONDS,
+    max_request_mib: Annotated[
+        int, typer.Option(min=1, max=2047, metavar="N", help="The largest HTTP body or gRPC message taken.")
+    ] = 256,
     triton_arg: Annotated[
         list[str] | None,
         typer.Option(metavar="ARG", help="Passed on to tritonserver, as in --triton-arg=--log-verbose=1."),
@@ -61,38 +69,48 @@ def serve(
         if verbose or triton_arg or not is_noise(line):
             sys.stderr.write(printable(line))
 
+    ports = {"http": http_port, "grpc": grpc_port, "metrics": metrics_port}
+    max_bytes = max_request_mib << 20
+    modules = ["rag_pipeline.launcher.relay"]  # imported while the models load
     raise_on_signals()
-    try:
+    limits.prepare_to_relay()
+    # A signal is let through while starting, and a second one while draining.
+    with contextlib.suppress(Interrupted), contextlib.ExitStack() as stack:
+        grpc_settings, triton_arguments = take_grpc_settings(triton_arg or ())
+        holders = reserve_ports(host, ports, stack)
+        ports = port_numbers(holders)
         folder = chosen_repository(repository, tritonserver)
         note(f"Loading {folder}...")
-        with Server(
+        server = Server(
             folder,
             tritonserver=tritonserver,
-            host=host,
-            http_port=http_port,
-            grpc_port=grpc_port,
-            metrics_port=metrics_port,
+            metrics_host=host,
+            metrics_port=ports["metrics"],
             threads=threads,
             open_apis=open_api or (),
-            extra_args=[f"--exit-timeout-secs={drain_seconds + 5}", *(triton_arg or ())],
+            extra_args=[f"--exit-timeout-secs={drain_seconds + 5}", *triton_arguments],
             echo=echo,
-        ) as server:
-            _run(server, hang_seconds, drain_seconds)
-    except Interrupted:
-        pass  # while starting, or a second time while draining
-    note("Stopped.")
+            meanwhile=lambda: [importlib.import_module(module) for module in modules],
+        )
+        stack.enter_context(server)
+        watch = stack.enter_context(Watch(server, hang_seconds))
+        if fault := watch.wait_for_first_step():
+            raise PipelineError(f"The server did not become ready. {fault}")
+        from rag_pipeline.launcher.relay import Relay
 
-
-def _run(server: Server, hang_seconds: int, drain_seconds: int) -> None:
-    try:
-        with Watch(server, hang_seconds) as watch:
-            note(f"Ready: {server.url}, grpc://{server.grpc_address}, metrics at {server.metrics_url}")
-            if not server.host.startswith(("127.", "localhost")):
-                note(f"Whoever can reach {server.host} may call it; put TLS and authentication in front.")
+        relay = Relay(server, holders["http"], holders["grpc"], max_bytes, grpc_settings)
+        fronts: list[Callable[[], object]] = [stack.enter_context(relay).drain]
+        local, scheme = local_address(host), "grpcs" if grpc_settings.credentials else "grpc"
+        ready = f"Ready: http://{local}:{ports['http']}, {scheme}://{local}:{ports['grpc']}, "
+        ready += f"metrics at {server.metrics_url}"
+        if not host.startswith(("127.", "localhost")):
+            ready += f"\nWhoever can reach {host} may call it; put TLS and authentication in front."
+        try:
+            note(ready)
             fault = watch.wait_for_fault()
-    except Interrupted:
-        note("Finishing the requests in flight; Ctrl-C again stops at once.")
-        if not drain(server, drain_seconds):
+            raise PipelineError(f"{fault}. The server was stopped so that no client waits; start it again.")
+        except Interrupted:
+            note("Finishing the requests in flight; Ctrl-C again stops at once.")
+        if not drain(server, fronts, drain_seconds):
             note(f"Requests were still running after {drain_seconds} s (--drain-seconds), and were cut off.")
-        return
-    raise PipelineError(f"{fault}. The server was stopped so that no client waits; start it again.")
+    note("Stopped.")

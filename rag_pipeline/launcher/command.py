@@ -1,5 +1,6 @@
 """tritonserver's command line: which binary, and the settings that make it safe by default."""
 
+import re
 import secrets
 import shutil
 from collections.abc import Collection
@@ -11,6 +12,8 @@ from rag_pipeline.launcher.process import SHARED_MEMORY
 
 CLOSED_APIS = ("model-repository", "shared-memory", "trace", "logging")
 MIN_SHARED_MEMORY = 16 << 20
+OWN_PYTHON_MODELS = ("rag_t5", "rag_t5_stream", "answer_extractor", "answer_extractor_stream")
+_TENSOR_LIST = re.compile(rb"^\s*(input|output)\s*[:\[{]", re.MULTILINE)
 
 
 def executable(tritonserver: str | Path | None, scratch: Path) -> tuple[list[str], dict[str, str]]:
@@ -32,10 +35,46 @@ def is_embedded(tritonserver: str | Path | None) -> bool:
     return tritonserver is None or (ours is not None and Path(tritonserver).resolve() == ours.resolve())
 
 
-def listening_arguments(host: str, ports: dict[str, int]) -> list[str]:
+def listening_arguments(hosts: dict[str, str], ports: dict[str, int]) -> list[str]:
     return [
-        word for kind, port in ports.items() for word in (f"--{kind}-address={host}", f"--{kind}-port={port}")
+        word for kind in ports for word in (f"--{kind}-address={hosts[kind]}", f"--{kind}-port={ports[kind]}")
     ]
+
+
+def has_other_python_models(repository: Path) -> bool:
+    return any(file.parts[-3] not in OWN_PYTHON_MODELS for file in repository.glob("*/*/model.py"))
+
+
+def auto_complete_arguments(repository: Path, opened: Collection[str]) -> list[str]:
+    """Auto-completion starts each Python model twice, so it is on only where a model may need it.
+
+    A stock vLLM model does: its config.pbtxt names no tensors. So may one that is loaded later.
+    """
+    models = [path for path in repository.iterdir() if path.is_dir() and not path.name.startswith(".")]
+    is_needed = "model-repository" in opened or not all(map(_names_its_tensors, models))
+    return [] if is_needed else ["--disable-auto-complete-config"]
+
+
+def _names_its_tensors(model: Path) -> bool:
+    try:
+        return len(set(_TENSOR_LIST.findall((model / "config.pbtxt").read_bytes()))) == 2
+    except OSError:
+        return False
+
+
+def plan_arguments(repository: Path, tritonserver: str | Path | None) -> list[str]:
+    """What TensorRT plans need. Other repositories are spared these imports, which load NumPy."""
+    if not (repository / "rag_t5_encoder").exists():
+        return []
+    from generator.bundle.loading import BUNDLE_PATH
+    from generator.engines.tensorrt import server as plan_server
+
+    if is_embedded(tritonserver) and plan_server.needs_tensorrt_backend(repository):
+        raise BadInputError(
+            f"{repository} holds TensorRT plans, which the embedded server cannot run; "
+            "name one that can with --tritonserver PATH."
+        )
+    return plan_server.server_arguments(repository / BUNDLE_PATH)
 
 
 def api_arguments(opened: Collection[str]) -> list[str]:

@@ -6,6 +6,7 @@ import re
 
 _HEADER = re.compile(r"([IWE])\d{4} [\d:.]+ \d+ (\S+):\d+\] ")
 _NO_GPU = re.compile(r"CUDA driver|CudaDriverHelper|pinned system memory|GPU metrics|DCGM|number of GPUs")
+_STACK_FRAME = re.compile(r" ?\d+# ")
 _REFUSAL = re.compile(
     r"failed to load '([^']+)' version \d+: (?:\w[\w ]*: )?(?:\w+(?:Error|Exception): )?(.*)", re.DOTALL
 )
@@ -33,7 +34,7 @@ def failure_reason(log: str) -> str:
         for match in map(_REFUSAL.match, errors)
         if match
     ]
-    others = [_message(line) for line in lines if not is_noise(line)]
+    others = [_message(line) for line in lines if not (is_noise(line) or _STACK_FRAME.match(line))]
     return "\n".join(dict.fromkeys(refusals or others[-6:])) or "It logged no reason."
 
 

@@ -1,18 +1,30 @@
-"""Scrapes a server's Prometheus metrics."""
+"""Reads a server's pages and Prometheus metrics, with no HTTP library that would stay in memory."""
 
-import httpx
-from prometheus_client.parser import text_string_to_metric_families
-
-
-def local_http(timeout: float | None) -> httpx.Client:
-    """For plain HTTP to our own server: no proxy, and no time spent loading certificates."""
-    return httpx.Client(trust_env=False, verify=False, timeout=timeout)
+import contextlib
+import http.client
+from urllib.parse import urlsplit
 
 
-def scrape(http: httpx.Client, url: str, metric: str) -> dict[str, float]:
+def get(url: str, timeout: float | None) -> str:
+    """The page. Raises OSError unless it comes with status 200."""
+    address = urlsplit(url)
+    with contextlib.closing(http.client.HTTPConnection(address.netloc, timeout=timeout)) as connection:
+        try:
+            connection.request("GET", address.path)
+            response = connection.getresponse()
+            if response.status == http.client.OK:
+                return response.read().decode(errors="replace")
+        except http.client.HTTPException as error:
+            raise OSError(f"{url} gave no whole reply") from error
+    raise OSError(f"{url} answered with status {response.status}")
+
+
+def scrape(url: str, metric: str) -> dict[str, float]:
     """A counter's or a gauge's value, by model. Empty with no reply."""
+    from prometheus_client.parser import text_string_to_metric_families  # only a slow probe needs it
+
     try:
-        families = text_string_to_metric_families(http.get(url).text)
-    except httpx.HTTPError:
+        families = text_string_to_metric_families(get(url, timeout=1))
+    except OSError:
         return {}
     return {s.labels["model"]: s.value for f in families if f.name == metric for s in f.samples}

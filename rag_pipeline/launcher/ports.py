@@ -9,20 +9,29 @@ import psutil
 from generator.errors import BadInputError, PipelineError
 
 
-def reserve_ports(host: str, wanted: dict[str, int], stack: ExitStack) -> dict[str, int]:
+def reserve_ports(host: str, wanted: dict[str, int], stack: ExitStack) -> dict[str, socket.socket]:
     """Bind each port by kind, where 0 picks a free one, and hold it until `stack` closes.
 
     A bound socket that does not listen keeps the kernel from handing the port out while the models
-    load, yet lets tritonserver bind it.
+    load, yet lets tritonserver or the relay bind it.
     """
-    ports: dict[str, int] = {}
+    holders: dict[str, socket.socket] = {}
     for kind, port in wanted.items():
         if not 0 <= port <= 65535:
             raise BadInputError(f"--{kind}-port is {port}; choose 1 to 65535, or 0 for any free port.")
-        if port and port in ports.values():
+        if port and port in port_numbers(holders).values():
             raise BadInputError(f"Port {port} is named twice; give --{kind}-port another.")
-        ports[kind] = stack.enter_context(_bind(host, port, kind)).getsockname()[1]
-    return ports
+        holders[kind] = stack.enter_context(_bind(host, port, kind))
+    return holders
+
+
+def port_numbers(holders: dict[str, socket.socket]) -> dict[str, int]:
+    return {kind: holder.getsockname()[1] for kind, holder in holders.items()}
+
+
+def local_address(host: str) -> str:
+    """Where this machine reaches a server that listens on `host`."""
+    return "127.0.0.1" if host == "0.0.0.0" else host
 
 
 def _bind(host: str, port: int, kind: str) -> socket.socket:

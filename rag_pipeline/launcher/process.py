@@ -1,13 +1,11 @@
 """A tritonserver's processes, log and scratch files, none of which outlives the launcher."""
 
 import contextlib
-import json
 import os
 import re
 import secrets
 import signal
 import subprocess
-import sys
 import tempfile
 import threading
 from collections import deque
@@ -20,6 +18,15 @@ from generator.errors import PipelineError
 
 SHARED_MEMORY = Path("/dev/shm")
 _LOG_LINES_KEPT = 20_000
+# Cleans up once its standard input closes, as the kernel makes it do when the launcher dies, even by SIGKILL.
+# It is given the scratch folder and the prefix of the shared memory, and reads the server's process group.
+_GUARDIAN = """
+trap '' INT TERM HUP  # a service manager signals every process at once
+group=
+while read -r line; do group=$line; done
+[ -z "$group" ] || { kill -s KILL -- "-$group"; sleep 0.1; }  # a dying process may still create a region
+rm -rf -- "$1" "$2"*
+"""
 
 
 class ServerProcess:
@@ -29,13 +36,13 @@ class ServerProcess:
         self._log: deque[str] = deque(maxlen=_LOG_LINES_KEPT)
         self._process: subprocess.Popen[bytes] | None = None
         self._guardian = subprocess.Popen(
-            [sys.executable, "-I", "-S", Path(__file__).with_name("guardian.py")],
+            ["/bin/sh", "-c", _GUARDIAN, "guardian", self.scratch, SHARED_MEMORY / self.region_prefix],
+            env={"PATH": os.pathsep.join([os.defpath, *os.get_exec_path()])},
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             start_new_session=True,
         )
-        self._tell_guardian(scratch=str(self.scratch), regions=str(SHARED_MEMORY / self.region_prefix))
 
     def start(
         self, command: Sequence[str], env: Mapping[str, str], echo: Callable[[str], None] | None
@@ -52,7 +59,7 @@ class ServerProcess:
             )
         except OSError as error:
             raise PipelineError(f"Cannot run {command[0]}: {error.strerror}. Check that file.") from None
-        self._tell_guardian(group=self._process.pid)
+        self._tell_guardian(str(self._process.pid))
         self._reader = threading.Thread(target=self._read_log, args=(echo,), daemon=True)
         self._reader.start()
 
@@ -89,6 +96,13 @@ class ServerProcess:
                     found[process] = Path(words[1]).parent.parent.name
         return found
 
+    def cpu_seconds(self) -> float:
+        total = 0.0
+        for process in self.family():
+            with contextlib.suppress(psutil.Error):
+                total += sum(process.cpu_times()[:2])
+        return total
+
     def terminate(self) -> None:
         assert self._process is not None
         self._process.terminate()
@@ -106,16 +120,16 @@ class ServerProcess:
             self.kill()
             self._process.wait()
             self._reader.join(timeout=5)  # ends once the last process has let go of the log
-            self._tell_guardian(group=0)
+            self._tell_guardian("")
         with contextlib.suppress(BrokenPipeError):
             self._guardian.stdin.close()
         with contextlib.suppress(subprocess.TimeoutExpired):  # a fork of this process may hold the pipe
             self._guardian.wait(timeout=10)
 
-    def _tell_guardian(self, **orders: str | int) -> None:
+    def _tell_guardian(self, group: str) -> None:
         assert self._guardian.stdin is not None
         with contextlib.suppress(BrokenPipeError):
-            os.write(self._guardian.stdin.fileno(), json.dumps(orders).encode() + b"\n")
+            os.write(self._guardian.stdin.fileno(), f"{group}\n".encode())
 
     def _read_log(self, echo: Callable[[str], None] | None) -> None:
         assert self._process is not None and self._process.stdout is not None

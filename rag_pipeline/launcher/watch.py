@@ -4,14 +4,17 @@ import signal
 import threading
 import time
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import psutil
 
-from rag_pipeline.client.transport import open_transport
-from rag_pipeline.launcher.metrics import local_http, scrape
-from rag_pipeline.launcher.probe import PROBED_MODELS, Probe
+from rag_pipeline.launcher.command import OWN_PYTHON_MODELS
+from rag_pipeline.launcher.grpc_settings import CHANNEL_OPTIONS
+from rag_pipeline.launcher.metrics import scrape
 from rag_pipeline.launcher.server import Server
+
+if TYPE_CHECKING:
+    from rag_pipeline.launcher.probe import Probe
 
 HANG_SECONDS = 60  # for a process that computes and never answers
 _STALL_SECONDS = 5  # for one that does neither
@@ -45,8 +48,10 @@ class Watch:
         self._probes: dict[str, Probe] = {}
 
     def __enter__(self) -> Self:
+        import grpc  # not before the server has been started
+
         self._root = psutil.Process(self._server.pid)
-        self._grpc = open_transport(f"grpc://{self._server.grpc_address}", {}, None, timeout=1e6, retries=0)
+        self._grpc = grpc.insecure_channel(self._server.grpc_address, CHANNEL_OPTIONS)
         self._find_models()
         return self
 
@@ -58,14 +63,26 @@ class Watch:
         """What went wrong, as soon as something has. None once the watch is closed."""
         while not self._stop.is_set():
             time.sleep(_TICK)
-            if (status := self._server.process.exit_status()) is not None:
-                how = f"by {signal.Signals(-status).name}" if -32 < status < 0 else f"with status {status}"
-                return f"tritonserver ended {how}"
-            if self._may_reload:
-                self._find_models()
-            for process, model in list(self._models.items()):
-                if fault := self._examine(process, model):
-                    return f"The process of the model {model} (pid {process.pid}) {fault}"
+            if fault := self._fault():
+                return fault
+        return None
+
+    def wait_for_first_step(self) -> str | None:
+        """None once rag_t5 has passed a probe, at which plans take their golden check. Or what went wrong."""
+        while "rag_t5" in self._probes and not self._probes["rag_t5"].has_passed.wait(_TICK):
+            if fault := self._fault():
+                return fault
+        return None
+
+    def _fault(self) -> str | None:
+        if (status := self._server.process.exit_status()) is not None:
+            how = f"by {signal.Signals(-status).name}" if -32 < status < 0 else f"with status {status}"
+            return f"tritonserver ended {how}"
+        if self._may_reload:
+            self._find_models()
+        for process, model in list(self._models.items()):
+            if fault := self._examine(process, model):
+                return f"The process of the model {model} (pid {process.pid}) {fault}"
         return None
 
     @property
@@ -73,8 +90,11 @@ class Watch:
         return "model-repository" in self._server.open_apis
 
     def _find_models(self) -> None:
+        from rag_pipeline.launcher.probe import Probe
+
         self._models |= self._server.process.models()
-        for model in set(self._models.values()).intersection(PROBED_MODELS).difference(self._probes):
+        # Other people's models get no request that their owners did not send.
+        for model in set(self._models.values()).intersection(OWN_PYTHON_MODELS).difference(self._probes):
             self._probes[model] = Probe(self._grpc, self._server.url, model, self._stop)
             self._probes[model].start()
 
@@ -114,9 +134,8 @@ class Watch:
 
     def _works_off_a_queue(self, model: str, seen: _Symptoms) -> bool:
         """Overload, in which the probe waits its turn while the requests before it get theirs."""
-        with local_http(timeout=1) as http:
-            executions = scrape(http, self._server.metrics_url, "nv_inference_exec_count")
-            pending = scrape(http, self._server.metrics_url, "nv_inference_pending_request_count")
+        executions = scrape(self._server.metrics_url, "nv_inference_exec_count")
+        pending = scrape(self._server.metrics_url, "nv_inference_pending_request_count")
         before, seen.executions = seen.executions, executions.get(model, 0)
         return seen.executions > before and pending.get(model, 0) > 0
 

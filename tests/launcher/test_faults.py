@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -154,3 +155,21 @@ def test_reloading_under_load_loses_nothing(repository, tmp_path):
         assert running.process.poll() is None
         assert httpx.get(f"{running.url}/v2/logging").status_code == 403
     assert len(set(answers)) == 1
+
+
+def test_no_port_opens_while_the_generator_fails_its_first_step(tmp_path):
+    """Plans take their golden check only at that step, after Triton has called them ready."""
+    model = write_toy(tmp_path, "rag_t5") / "rag_t5"
+    with (model / "config.pbtxt").open("a", encoding="utf-8") as config:
+        config.write('input [{ name: "describe" data_type: TYPE_BOOL dims: [1] optional: true }]\n')
+        config.write('output [{ name: "description" data_type: TYPE_STRING dims: [1] }]\n')
+    with (model / "1" / "model.py").open("a", encoding="utf-8") as source:
+        source.write("""
+    def execute(self, requests):
+        return [pb_utils.InferenceResponse([], error=pb_utils.TritonError("Other logits."))]
+""")
+    hurried = "from rag_pipeline.launcher import probe; probe._PAUSE_SECONDS = 0.01; "
+    command = (sys.executable, "-c", hurried + "from rag_pipeline.cli.main import main; main()")
+    with serving(tmp_path, command=command) as running:
+        assert running.exit_status() == 1
+    assert "Ready:" not in running.output and "Other logits." in running.output

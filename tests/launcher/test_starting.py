@@ -8,8 +8,10 @@ import sysconfig
 import pytest
 
 from generator.errors import BadInputError, PipelineError
+from rag_pipeline.client import Client
 from rag_pipeline.launcher import Server, embedded
-from tests.support.commands import FREE_PORTS, call_toy, run, write_toy
+from tests.support.commands import COMMAND, FREE_PORTS, call_toy, run, serving, wait_until, write_toy
+from tests.support.traffic import BRIDGE
 
 
 @pytest.fixture
@@ -92,3 +94,51 @@ def test_another_tritonserver_is_run_when_named(toy, tmp_path_factory):
     with Server(toy, tritonserver=wrapper) as server:
         assert call_toy(server.url, "hello").json()["text_output"] == "hello"
         assert "the other one" in server.log_text()
+
+
+def test_a_model_that_completes_its_own_config_loads(toy):
+    """As vLLM's does, whose stock config.pbtxt names only a backend and an instance group."""
+    config = 'backend: "python"\ninstance_group [{ count: 1 kind: KIND_MODEL }]\n'
+    (toy / "toy" / "config.pbtxt").write_text(config, encoding="utf-8")
+    with (toy / "toy" / "1" / "model.py").open("a", encoding="utf-8") as source:
+        source.write("""
+    @staticmethod
+    def auto_complete_config(config):
+        config.add_input({"name": "text_input", "data_type": "TYPE_STRING", "dims": [1]})
+        config.add_output({"name": "text_output", "data_type": "TYPE_STRING", "dims": [-1]})
+        config.set_max_batch_size(0)
+        return config
+""")
+    with serving(toy) as running:
+        assert call_toy(running.ready().url, "hello").json()["text_output"] == "hello"
+
+
+def capped(flag, mebibytes):
+    return ("bash", "-c", f'ulimit {flag} {mebibytes << 10} && exec "$@"', "bash", COMMAND)
+
+
+def test_it_starts_in_2_gib_of_address_space(repository):
+    with (
+        serving(repository, "--threads=2", command=capped("-v", 2048)) as running,
+        Client(running.ready().grpc_url) as client,
+    ):
+        assert client.ask("When did it open?", BRIDGE).text_output == "July 2000"
+
+
+@pytest.mark.parametrize(
+    ("flag", "mebibytes"),
+    [
+        ("-v", 700),
+        *(pytest.param("-v", size, marks=pytest.mark.acceptance) for size in (300, 500, 900, 1100, 1300)),
+        *(pytest.param("-d", size, marks=pytest.mark.acceptance) for size in (200, 600)),
+    ],
+)
+def test_under_a_tighter_cap_it_works_or_names_the_cap(repository, flag, mebibytes):
+    with serving(repository, command=capped(flag, mebibytes)) as running:
+        wait_until(lambda: "Ready:" in running.output or running.process.poll() is not None)
+        if "Ready:" in running.output:
+            with Client(running.ready().grpc_url) as client:
+                assert client.ask("When did it open?", BRIDGE).text_output == "July 2000"
+        else:
+            assert running.exit_status() == 1
+            assert f"ulimit {flag}" in running.output and f"{mebibytes:,} MiB" in running.output
