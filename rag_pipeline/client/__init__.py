@@ -2,7 +2,16 @@
 
 from generator.errors import BadInputError, EngineError, PipelineError, UnavailableError
 from generator.request import Answer
-from rag_pipeline.client.client import Client
+from rag_pipeline.client.client import AsyncClient, Client
 from rag_pipeline.client.tensors import Options
 
-__all__ = ["Answer", "BadInputError", "Client", "EngineError", "Options", "PipelineError", "UnavailableError"]
+__all__ = [
+    "Answer",
+    "AsyncClient",
+    "BadInputError",
+    "Client",
+    "EngineError",
+    "Options",
+    "PipelineError",
+    "UnavailableError",
+]

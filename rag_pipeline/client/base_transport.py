@@ -1,51 +1,71 @@
-"""What HTTP and gRPC share: the address, the meaning of a refusal, the deadline and the retries."""
+"""What HTTP and gRPC share, blocking or awaited: the address, the deadline and the retries."""
 
+import asyncio
+import contextlib
 import random
 import re
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeVar
 from urllib.parse import SplitResult
 
 from numpy.typing import NDArray
 
-from generator.errors import SERVER_FAULT, BadInputError, EngineError, PipelineError, UnavailableError
+from rag_pipeline.client.failures import Failures, ServerFullError, UnreachableError, UnreadError
 
 Tensors = Mapping[str, NDArray[Any]]  # BYTES tensors are object arrays of bytes
 T = TypeVar("T")
 
-
-class ServerFullError(UnavailableError):
-    """The server turned the request away, and said that it may be sent again."""
-
-
-class UnreachableError(UnavailableError):
-    """No connection was made, so the request was never sent."""
+# Only requests that no model is working on. One that timed out may still cost the server its work,
+# and one whose connection broke after it was read may be what broke it.
+_RETRIED = (ServerFullError, UnreachableError, UnreadError)
 
 
-class DeadlineError(UnavailableError):
-    """The server took the request, and did not answer in time."""
+@dataclass(slots=True)
+class Call:
+    """One request, through all its tries."""
 
+    model: str
+    inputs: Tensors
+    outputs: Sequence[str]  # none means all
+    request_id: str
+    timeout: float
+    deadline: float  # by time.monotonic
+    retries: int
+    failed_tries: int = 0
 
-class DeadModelError(UnavailableError):
-    """Triton found that a model's process no longer answers."""
+    @property
+    def seconds_left(self) -> float:
+        return max(self.deadline - time.monotonic(), 0.001)
 
-    def __init__(self, url: str, model: str) -> None:
-        super().__init__(f"The process of the model {model} at {url} is dead or hung; restart the server.")
-        self.model = model
+    @property
+    def microseconds_left(self) -> int:
+        """Triton's `timeout` parameter, with which the server can drop what nobody waits for."""
+        return int(self.seconds_left * 1e6)
+
+    def pause_after(self, error: Exception) -> float:
+        """The seconds to wait before the next try. Raises `error` if there is to be none."""
+        pause = min(0.2 * 2.0 ** min(self.failed_tries, 5), 5) * random.uniform(0.5, 1)
+        self.failed_tries += 1
+        if self.failed_tries > self.retries or pause >= self.seconds_left:
+            raise error
+        return pause
 
 
 class Transport(ABC):
-    """Calls any model of one server. Safe to share between threads."""
+    """Calls any model of one server. Safe to share between threads, and between event loops."""
 
     def __init__(self, address: SplitResult, timeout: float, retries: int) -> None:
         # For messages: without the user and password that a URL may hold.
         self.url = f"{address.scheme}://{address.netloc.rpartition('@')[2]}{address.path.rstrip('/')}"
         self.timeout = timeout
         self._retries = retries
+        self._failures = Failures(self.url)
         # No proxy can reach this machine's loopback, whatever the environment says.
         self._is_loopback = bool(re.fullmatch(r"localhost|::1|127\.[\d.]+", address.hostname or ""))
+        self._by_loop: dict[asyncio.AbstractEventLoop, tuple[AsyncGenerator[Any, None], Any]] = {}
 
     def infer(
         self,
@@ -57,83 +77,101 @@ class Transport(ABC):
         request_id: str = "",
     ) -> Tensors:
         """The `outputs` by name, or all of them. `timeout` covers every try together."""
-        return self._retrying(lambda left: self._infer(model, inputs, outputs, left, request_id), timeout)
+        call = self._call(model, inputs, outputs, request_id, timeout)
+        while True:
+            try:
+                return self._infer(call)
+            except _RETRIED as error:
+                time.sleep(call.pause_after(error))
 
-    def stream(self, model: str, inputs: Tensors, *, request_id: str = "") -> Iterator[Tensors]:
+    def stream(self, model: str, inputs: Tensors, *, request_id: str = "") -> Generator[Tensors, None, None]:
         """The responses to a one-row request. It is never sent again once one has come."""
+        call = self._call(model, inputs, None, request_id)
+        while True:
+            try:
+                with contextlib.closing(self._stream(call)) as responses:
+                    for response in responses:
+                        call.retries = 0
+                        yield response
+                return
+            except _RETRIED as error:
+                time.sleep(call.pause_after(error))
 
-        def begin(seconds: float) -> tuple[Tensors | None, Iterator[Tensors]]:
-            responses = self._stream(model, inputs, seconds, request_id)
-            return next(responses, None), responses
+    async def ainfer(self, model: str, inputs: Tensors, outputs: Sequence[str] | None = None) -> Tensors:
+        call = self._call(model, inputs, outputs)
+        while True:
+            try:
+                return await self._in_time(call, self._ainfer(call))
+            except _RETRIED as error:
+                await asyncio.sleep(call.pause_after(error))
 
-        first, rest = self._retrying(begin, None)
-        if first is not None:
-            yield first
-            yield from rest
+    async def astream(self, model: str, inputs: Tensors) -> AsyncGenerator[Tensors, None]:
+        call = self._call(model, inputs)
+        while True:
+            try:
+                async with contextlib.aclosing(self._astream(call)) as responses:
+                    while (response := await self._in_time(call, anext(responses, None))) is not None:
+                        call.retries = 0
+                        yield response
+                return
+            except _RETRIED as error:
+                await asyncio.sleep(call.pause_after(error))
+
+    async def aclose(self) -> None:
+        self.close()
+        if held := self._by_loop.get(asyncio.get_running_loop()):
+            await held[0].aclose()
 
     @abstractmethod
     def close(self) -> None: ...
 
     @abstractmethod
-    def _infer(
-        self, model: str, inputs: Tensors, outputs: Sequence[str] | None, seconds: float, request_id: str
-    ) -> Tensors: ...
+    def _infer(self, call: Call) -> Tensors: ...
 
     @abstractmethod
-    def _stream(self, model: str, inputs: Tensors, seconds: float, request_id: str) -> Iterator[Tensors]: ...
+    def _stream(self, call: Call) -> Generator[Tensors, None, None]: ...
 
-    def _retrying(self, call: Callable[[float], T], timeout: float | None) -> T:
-        # Only requests that no model is working on. One that timed out still costs the server its work,
-        # and one whose connection broke may be what broke it.
-        deadline = time.monotonic() + (timeout or self.timeout)
-        for attempt in range(self._retries):
-            try:
-                return call(max(deadline - time.monotonic(), 0.001))
-            except (ServerFullError, UnreachableError):
-                pause = min(0.2 * 2**attempt, 5) * random.uniform(0.5, 1)
-                if time.monotonic() + pause >= deadline:
-                    raise
-                time.sleep(pause)
-        return call(max(deadline - time.monotonic(), 0.001))
+    @abstractmethod
+    async def _ainfer(self, call: Call) -> Tensors: ...
 
-    def _refusal(self, status: int, message: str) -> PipelineError:
-        """The error for an HTTP status, or for the gRPC code that stands for it."""
-        message = re.sub(r"^(?:\[request id: [^]]*\] |in ensemble '\w+', )+", "", message).strip()
-        if "Failed to increase the shared memory pool" in message:
-            return EngineError(
-                "The server has too little shared memory for this request; send less text at once, "
-                "or enlarge its /dev/shm (Docker: --shm-size=1g)."
-            )
-        # Triton may call this a bad request.
-        if dead := re.search(r"Stub process '(.+?)(?:_\d+)*' is not healthy", message):
-            return DeadModelError(self.url, dead[1])
-        if status in (401, 403, 407):
-            return UnavailableError(f"{self.url} denied access ({message}); send credentials with --header.")
-        if status == 404 or "unknown model" in message:
-            return UnavailableError(f"{self.url} does not serve this model ({message}); check the URL.")
-        if status in (429, 503):
-            return ServerFullError(f"{self.url} cannot take the request now: {message}")
-        if status in (400, 413):
-            return BadInputError(message)
-        if status == 500:
-            return EngineError(f"{self.url} failed: {message}")
-        return UnavailableError(f"{self.url} answered with status {status} ({message}); check the URL.")
+    @abstractmethod
+    def _astream(self, call: Call) -> AsyncGenerator[Tensors, None]: ...
 
-    def _stream_refusal(self, message: str, status: int) -> PipelineError:
-        """A stream's error has no code. Its wording stands in, and `status` where that says nothing."""
-        if message.endswith(SERVER_FAULT):
-            status = 500
-        elif re.search(r"try again|server (is stopping|not ready)", message, re.IGNORECASE):
-            status = 503
-        return self._refusal(status, message)
+    def _call(
+        self,
+        model: str,
+        inputs: Tensors,
+        outputs: Sequence[str] | None = None,
+        request_id: str = "",
+        timeout: float | None = None,
+    ) -> Call:
+        seconds = timeout or self.timeout
+        deadline = time.monotonic() + seconds
+        return Call(model, inputs, outputs or (), request_id, seconds, deadline, self._retries)
 
-    def _unreachable(self, reason: object) -> UnreachableError:
-        untrusted = "certificate" in str(reason).lower()
-        remedy = "name its authority with --cacert" if untrusted else "check the URL, and that it is running"
-        return UnreachableError(f"Cannot reach the server at {self.url} ({reason}); {remedy}.")
+    async def _in_time(self, call: Call, step: Awaitable[T]) -> T:
+        try:
+            async with asyncio.timeout(call.seconds_left):
+                return await step
+        except TimeoutError:
+            raise self._failures.late(call.timeout) from None
 
-    def _late(self, seconds: float) -> DeadlineError:
-        return DeadlineError(f"{self.url} gave no answer within {seconds:.3g} s; allow a longer timeout.")
+    async def _for_this_loop(self, connect: Callable[[], contextlib.AbstractAsyncContextManager[T]]) -> T:
+        """Connections belong to the loop that made them, and scripts call `asyncio.run` more than once.
 
-    def _broken(self, reason: object) -> UnavailableError:
-        return UnavailableError(f"The connection to {self.url} broke ({reason}); see the server's log.")
+        A generator holds them, since `asyncio.run` closes its loop's generators as it ends.
+        """
+        loop = asyncio.get_running_loop()
+
+        async def hold() -> AsyncGenerator[T, None]:
+            async with connect() as connections:
+                try:
+                    yield connections
+                finally:
+                    self._by_loop.pop(loop, None)
+
+        if loop not in self._by_loop:
+            holder = hold()
+            self._by_loop[loop] = holder, await anext(holder)
+        held: T = self._by_loop[loop][1]
+        return held

@@ -7,13 +7,8 @@ from pathlib import Path
 from urllib.parse import SplitResult, urlsplit
 
 from generator.errors import BadInputError
-from rag_pipeline.client.base_transport import (
-    DeadlineError,
-    DeadModelError,
-    ServerFullError,
-    Tensors,
-    Transport,
-)
+from rag_pipeline.client.base_transport import Tensors, Transport
+from rag_pipeline.client.failures import DeadlineError, DeadModelError, ServerFullError
 
 __all__ = ["DeadModelError", "DeadlineError", "ServerFullError", "Tensors", "Transport", "open_transport"]
 

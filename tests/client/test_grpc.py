@@ -1,5 +1,6 @@
 """The client stays out of the two races that crash Triton 2.51's gRPC side."""
 
+import asyncio
 import contextlib
 import gc
 import queue
@@ -11,7 +12,7 @@ import grpc
 import pytest
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 
-from rag_pipeline.client import BadInputError, Client, EngineError, UnavailableError
+from rag_pipeline.client import AsyncClient, BadInputError, Client, EngineError, UnavailableError
 from rag_pipeline.client.tensors import request_tensors
 from rag_pipeline.client.transport import DeadlineError, ServerFullError
 from rag_pipeline.launcher import Server
@@ -26,8 +27,10 @@ class Held(service_pb2_grpc.GRPCInferenceServiceServicer):
 
     def __init__(self, *responses):
         self.responses, self.release, self.cancelled = responses, threading.Event(), queue.Queue()
+        self.arrived = threading.Event()
 
     def ModelInfer(self, _, context):
+        self.arrived.set()
         self.release.wait(120)
         self.cancelled.put(not context.is_active() or context.time_remaining() < 60)
         return service_pb2.ModelInferResponse()
@@ -38,13 +41,13 @@ class Held(service_pb2_grpc.GRPCInferenceServiceServicer):
         self.ModelInfer(None, context)
 
     @contextlib.contextmanager
-    def transport(self, timeout):
+    def transport(self, connect, timeout, retries=0):
         listener = grpc.server(ThreadPoolExecutor(2))
         service_pb2_grpc.add_GRPCInferenceServiceServicer_to_server(self, listener)
         port = listener.add_insecure_port("127.0.0.1:0")
         listener.start()
         try:
-            with Client(f"grpc://127.0.0.1:{port}", timeout=timeout, retries=0) as client:
+            with connect(f"grpc://127.0.0.1:{port}", timeout=timeout, retries=retries) as client:
                 yield client.transport
         finally:
             self.release.set()
@@ -57,17 +60,17 @@ class Held(service_pb2_grpc.GRPCInferenceServiceServicer):
 
 
 @pytest.mark.parametrize("call", ["infer", "stream"])
-def test_a_late_call_is_given_up_but_not_cancelled(call):
+def test_a_late_call_is_given_up_but_not_cancelled(connect, call):
     held = Held()
-    with held.transport(timeout=0.2) as transport:
+    with held.transport(connect, timeout=0.2) as transport:
         with pytest.raises(DeadlineError, match="no answer within"):
             list(getattr(transport, call)("model", INPUTS))
         assert not held.was_cancelled()
 
 
-def test_an_abandoned_stream_is_not_cancelled():
+def test_an_abandoned_stream_is_not_cancelled(connect):
     held = Held(PIECE, PIECE)
-    with held.transport(timeout=120) as transport:
+    with held.transport(connect, timeout=120) as transport:
         with contextlib.closing(transport.stream("model", INPUTS)) as stream:
             next(stream)
         assert not held.was_cancelled()
@@ -84,12 +87,54 @@ def test_an_abandoned_stream_is_not_cancelled():
         ([PIECE], "Anything else.", EngineError),
     ],
 )
-def test_a_streams_error_is_known_by_its_words_without_the_header(before, message, error):
+def test_a_streams_error_is_known_by_its_words_without_the_header(connect, before, message, error):
     held = Held(*before, {"error_message": message})
     held.release.set()
-    with held.transport(timeout=120) as transport, pytest.raises(error):
+    with held.transport(connect, timeout=120) as transport, pytest.raises(error):
         list(transport.stream("model", INPUTS))
     assert "triton_grpc_error" not in held.headers
+
+
+class Stopping(Held):
+    """Refuses the first call, as `serve` does once it drains."""
+
+    def __init__(self):
+        super().__init__()
+        self.timeouts = []
+
+    def ModelInfer(self, request, context):
+        self.timeouts.append(request.parameters["timeout"].int64_param)
+        if len(self.timeouts) == 1:
+            context.abort(grpc.StatusCode.UNAVAILABLE, "The server is stopping; try again.")
+        return service_pb2.ModelInferResponse(**PIECE["infer_response"])
+
+    def ModelStreamInfer(self, requests, context):
+        yield service_pb2.ModelStreamInferResponse(infer_response=self.ModelInfer(next(requests), context))
+
+
+@pytest.mark.parametrize("call", ["infer", "stream"])
+def test_a_stopping_server_is_asked_again_with_the_time_left(connect, call):
+    stopping = Stopping()
+    with stopping.transport(connect, timeout=100, retries=1) as transport:
+        assert len(list(getattr(transport, call)("model", INPUTS))) == 1
+    first, second = stopping.timeouts
+    assert 100e6 >= first > second + 1e5 > 1e6
+
+
+def test_a_cancelled_task_does_not_cancel_its_call():
+    held = Held()
+
+    async def give_up(url):
+        async with AsyncClient(url) as client:
+            task = asyncio.create_task(client.ask("Why?"))
+            await asyncio.to_thread(held.arrived.wait, 120)
+            task.cancel()
+            with pytest.raises(asyncio.CancelledError):
+                await task
+            return await asyncio.to_thread(held.was_cancelled)
+
+    with held.transport(Client, timeout=120) as transport:
+        assert not asyncio.run(give_up(transport.url))
 
 
 @pytest.mark.acceptance
