@@ -1,0 +1,23 @@
+import openai
+import pytest
+
+from rag_pipeline.client import Client
+from rag_pipeline.openai import serving
+
+
+@pytest.fixture(scope="module")
+def base_url(server):
+    with serving(server.url) as routes:
+        yield f"{routes.url}/v1"
+
+
+@pytest.fixture(scope="module")
+def api(base_url):
+    with openai.OpenAI(base_url=base_url, api_key="unused", max_retries=0) as connected:
+        yield connected
+
+
+@pytest.fixture(scope="module")
+def client(server):
+    with Client(server.url) as connected:
+        yield connected
