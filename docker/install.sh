@@ -17,7 +17,7 @@ cpu)
     ;;
 gpu)
     # The image has its own tritonserver, and its own TensorRT, whose version the bindings must share.
-    grep -v '^nvidia-pytriton' requirements/runtime.txt >"$venv/requirements.txt"
+    grep -v '^nvidia-pytriton' requirements/gpu.txt >"$venv/requirements.txt"
     install -r "$venv/requirements.txt" .
     tensorrt=$("$venv/bin/python" -c 'from generator.engines.tensorrt.device import device_facts as f; print(f()["tensorrt"])')
     if [ "$tensorrt" = none ]; then

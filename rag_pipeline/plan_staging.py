@@ -8,6 +8,7 @@ from typing import Any
 
 from build_engines.tensorrt.target import TensorRtTarget
 from generator.engines.tensorrt.engine import PlanCall
+from generator.engines.tensorrt.server import LOAD_ONE_AT_A_TIME
 from generator.errors import EngineError, PipelineError
 
 _USUAL_PLACES = ("tritonserver", "/opt/tritonserver/bin/tritonserver")
@@ -34,12 +35,15 @@ class StagedServer:
 
     @contextmanager
     def serve(self, repository: Path) -> Iterator[PlanCall]:
-        """Caches cross loopback at each step, over gRPC because Triton's HTTP takes 64 MB at most."""
+        """Caches cross loopback at each step, over gRPC because Triton's HTTP takes 64 MB at most.
+
+        The repository has no bundle yet, so no setting turns CUDA graphs on for the golden results.
+        """
         from rag_pipeline.client.transport import open_transport
         from rag_pipeline.launcher import Server
 
         with (
-            Server(repository, tritonserver=self._program) as server,
+            Server(repository, tritonserver=self._program, extra_args=[LOAD_ONE_AT_A_TIME]) as server,
             closing(
                 open_transport(f"grpc://{server.grpc_address}", {}, None, _CALL_SECONDS, retries=0)
             ) as transport,

@@ -1,9 +1,9 @@
-"""All that touches the `tensorrt` module, in calls that 10.8 and 11 share."""
+"""All that touches the `tensorrt` module, in calls that 10.8, 11 and TensorRT-RTX share."""
 
 import functools
 import importlib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -39,8 +39,21 @@ def import_tensorrt() -> Any | None:
 
 
 def compile_plan(trt: Any, graph: Path, shapes: Profile, timing_cache: bytes, replay: bool) -> Compiled:
+    compiled = build_plan(trt, graph, shapes, timing_cache, replay)
+    runtime = trt.Runtime(logger=_recording_logger(trt))
+    engine = runtime.deserialize_cuda_engine(serialized_engine=compiled.plan)
+    if engine is None:
+        raise BundleError(f"TensorRT cannot load the {graph.stem} that it built. Check free GPU memory.")
+    inspector = engine.create_engine_inspector()
+    inspection = inspector.get_engine_information(format=trt.LayerInformationFormat.JSON)
+    del inspector, engine  # before the runtime, which must outlive them
+    return replace(compiled, inspection=inspection)
+
+
+def build_plan(trt: Any, graph: Path, shapes: Profile, timing_cache: bytes, replay: bool) -> Compiled:
+    """The part that TensorRT-RTX does with no GPU. The inspection is the list of layers in the log."""
     logger = _recording_logger(trt)
-    logger.errors.clear()
+    logger.errors, logger.layers = [], ""
     builder = trt.Builder(logger=logger)
     network = builder.create_network(flags=1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = trt.OnnxParser(network=network, logger=logger)
@@ -55,20 +68,16 @@ def compile_plan(trt: Any, graph: Path, shapes: Profile, timing_cache: bytes, re
     before = _attach(config, cache)
     plan = builder.build_serialized_network(network=network, config=config)
     if plan is None:
-        remedy = "Leave out --timing-cache if it is from another build" if replay else "Check free GPU memory"
+        remedy = (
+            "Leave out --timing-cache if it is from another build"
+            if replay
+            else "If it ran out of memory, lower the contract's [limits]; otherwise please report it"
+        )
         raise BundleError(
             f"TensorRT could not build {graph.stem}: {'; '.join(logger.errors[-3:])}. {remedy}."
         )
-
-    runtime = trt.Runtime(logger=logger)
-    engine = runtime.deserialize_cuda_engine(serialized_engine=plan)
-    if engine is None:
-        raise BundleError(f"TensorRT cannot load the {graph.stem} that it built. Check free GPU memory.")
-    inspector = engine.create_engine_inspector()
-    inspection = inspector.get_engine_information(format=trt.LayerInformationFormat.JSON)
-    del inspector, engine  # before the runtime, which must outlive them
     used_cache = config.get_timing_cache()
-    return Compiled(bytes(plan), inspection, bytes(used_cache.serialize()), before, _tactics(used_cache))
+    return Compiled(bytes(plan), logger.layers, bytes(used_cache.serialize()), before, _tactics(used_cache))
 
 
 def _configure(trt: Any, builder: Any, shapes: Profile, replay: bool) -> Any:
@@ -76,6 +85,9 @@ def _configure(trt: Any, builder: Any, shapes: Profile, replay: bool) -> Any:
     config.clear_flag(flag=trt.BuilderFlag.TF32)
     config.set_flag(flag=trt.BuilderFlag.EDITABLE_TIMING_CACHE)
     config.set_flag(flag=trt.BuilderFlag.DISABLE_COMPILATION_CACHE)  # a bundle's cache holds no code
+    # From 10.12 on, this gives a beam the same arithmetic in every place.
+    if hasattr(trt.BuilderFlag, "DISTRIBUTIVE_INDEPENDENCE"):
+        config.set_flag(flag=trt.BuilderFlag.DISTRIBUTIVE_INDEPENDENCE)
     if replay:
         config.set_flag(flag=trt.BuilderFlag.ERROR_ON_TIMING_CACHE_MISS)
     config.avg_timing_iterations = _TIMING_ITERATIONS
@@ -118,9 +130,12 @@ def _recording_logger(trt: Any) -> Any:
         def __init__(self) -> None:
             trt.ILogger.__init__(self)
             self.errors: list[str] = []
+            self.layers = ""
 
         def log(self, severity: Any, message: str) -> None:
             if int(severity) <= int(trt.ILogger.Severity.ERROR):
                 self.errors.append(message)
+            elif message.startswith("Layers:"):
+                self.layers = message
 
     return Recorder()

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from generator.engines.tensorrt.layout import LAYOUT_FILE, Plan, PlanLayout, PlanTensor, Sizes, read_layout
-from generator.engines.tensorrt.server import pool_argument
+from generator.engines.tensorrt.server import CUDA_GRAPHS_CONFIG, required_arguments
 
 _TYPES = {"int32": "TYPE_INT32", "float32": "TYPE_FP32"}
 _INSTANCES = 2  # one row's kernels run while another's inputs are copied
@@ -18,15 +18,17 @@ def plan_model_files(bundle_folder: Path) -> dict[str, bytes | Path]:
     files: dict[str, bytes | Path] = {}
     for model, plan in layout.plans.items():
         files[f"{model}/config.pbtxt"] = plan_config(layout, model).encode()
+        files[f"{model}/configs/{CUDA_GRAPHS_CONFIG}.pbtxt"] = plan_config(layout, model, True).encode()
         files[f"{model}/1/{plan.file}"] = bundle_folder / plan.file
     return files
 
 
-def plan_config(layout: PlanLayout, model: str) -> str:
+def plan_config(layout: PlanLayout, model: str, cuda_graphs: bool = False) -> str:
     from google.protobuf import text_format
     from tritonclient.grpc import model_config_pb2  # slow to import, and a CPU build has no use for it
 
-    text = "\n".join(_lines(layout, model)) + "\n"
+    lines = [*_lines(layout, model), *(_cuda_graph_lines(layout, model) if cuda_graphs else ())]
+    text = "\n".join(lines) + "\n"
     text_format.Parse(text, model_config_pb2.ModelConfig())
     return text
 
@@ -34,7 +36,7 @@ def plan_config(layout: PlanLayout, model: str) -> str:
 def _lines(layout: PlanLayout, model: str) -> Iterator[str]:
     plan = layout.plans[model]
     yield f"# Generated from the bundle's {LAYOUT_FILE}. `rag-pipeline build` and `pull` overwrite it."
-    yield f"# Start tritonserver with {pool_argument(layout)}, as `rag-pipeline serve` does."
+    yield f"# Start tritonserver with {' '.join(required_arguments(layout))}, as `rag-pipeline serve` does."
     yield f'name: "{model}"'
     yield 'platform: "tensorrt_plan"'
     yield f'default_model_filename: "{plan.file}"'
@@ -49,6 +51,10 @@ def _lines(layout: PlanLayout, model: str) -> Iterator[str]:
         yield f'model_warmup {{\n  name: "{point}"\n  batch_size: 1'
         yield from (f"  {_zeros(tensor, sizes)}" for tensor in plan.inputs)
         yield "}"
+
+
+def _cuda_graph_lines(layout: PlanLayout, model: str) -> Iterator[str]:
+    plan = layout.plans[model]
     yield "# Exact shapes only: a graph_lower_bound would run a larger graph over uninitialised padding."
     yield "optimization { cuda {\n  graphs: true"
     yield from dict.fromkeys(f"  {_graph_spec(plan, sizes)}" for sizes in layout.shapes.usual())

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 
 from build_engines.checkpoint import Checkpoint
 from build_engines.graphs.floats import FloatLowering
@@ -30,6 +31,7 @@ RECIPE: dict[str, Any] = {
 
 _LEVELS = 127
 _LEAST_PEAK = 1e-12
+_LEFT_IN_FLOAT = ".wo"  # its input has outliers that no fixed scale survives
 
 
 class QdqLowering(FloatLowering):
@@ -38,7 +40,7 @@ class QdqLowering(FloatLowering):
         self._statistics = statistics
 
     def multiply(self, hidden: Value, product: Product) -> Value:
-        if product.name.endswith(".wo"):  # its input has outliers that no fixed scale survives
+        if product.name.endswith(_LEFT_IN_FLOAT):
             return super().multiply(hidden, product)
         graph, name, peaks = self.graph, product.name, self._statistics[product.name]
         matrix = quantize_matrix(name, self.matrix(product), peaks, _LEVELS)
@@ -70,6 +72,31 @@ def write_graphs(
         paths[model] = folder / f"{model}.onnx"
         graph.save(paths[model])
     return paths
+
+
+def int8_products(model: onnx.ModelProto) -> dict[str, str]:
+    """The MatMul nodes that the recipe puts in INT8, whether or not the graph does: name -> its weight's."""
+    constants, sources = {tensor.name for tensor in model.graph.initializer}, _dequantized(model)
+    weights = {node.name: sources.get(node.input[1], node.input[1]) for node in _products(model)}
+    return {
+        node: weight
+        for node, weight in weights.items()
+        if weight in constants and not weight.endswith(f"{_LEFT_IN_FLOAT}.weight")
+    }
+
+
+def quantized_products(model: onnx.ModelProto) -> set[str]:
+    """The MatMul nodes whose two inputs are dequantized INT8."""
+    sources = _dequantized(model)
+    return {node.name for node in _products(model) if sources.keys() >= set(node.input)}
+
+
+def _products(model: onnx.ModelProto) -> list[onnx.NodeProto]:
+    return [node for node in model.graph.node if node.op_type == "MatMul"]
+
+
+def _dequantized(model: onnx.ModelProto) -> dict[str, str]:
+    return {node.output[0]: node.input[0] for node in model.graph.node if node.op_type == "DequantizeLinear"}
 
 
 def _write_encoder(lowering: FloatLowering) -> None:

@@ -12,7 +12,7 @@ from build_engines.tensorrt import compiler
 from build_engines.tensorrt.configs import plan_model_files
 from generator.bundle.contract import BundleContract
 from generator.engines.interface import Engine, ModelShape
-from generator.engines.tensorrt.device import ABSENT, device_facts
+from generator.engines.tensorrt.device import ABSENT, GPU_EXTRA, device_facts, has_gpu_extra
 from generator.engines.tensorrt.engine import PlanCall, PlanEngine
 from generator.engines.tensorrt.layout import read_layout
 from generator.errors import BadInputError, PipelineError
@@ -47,7 +47,8 @@ class TensorRtTarget:
 
     def missing(self) -> list[str]:
         trt = compiler.import_tensorrt()
-        return missing_parts(trt and trt.__version__, device_facts())
+        missing = missing_parts(trt and trt.__version__, device_facts())
+        return missing if has_gpu_extra() else [f"{GPU_EXTRA}, without which no GPU is seen", *missing]
 
     def compile(
         self, graph: Path, shapes: compiler.Profile, timing_cache: bytes, replay: bool

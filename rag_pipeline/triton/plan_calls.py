@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import triton_python_backend_utils as pb_utils
 
-from generator.engines.tensorrt.dlpack import read_floats
 from generator.engines.tensorrt.engine import PlanCall
 from generator.engines.tensorrt.layout import PlanLayout
+from generator.engines.tensorrt.logits import read_floats
 from generator.errors import EngineError
 
 
@@ -32,7 +32,7 @@ def _call(layout: PlanLayout, model: str, inputs: Mapping[str, Any]) -> dict[str
     if response.has_error():
         raise _failure(model, response.error().message())
     return {
-        tensor.name(): read_floats(tensor.to_dlpack()) if tensor.name() == "logits" else tensor
+        tensor.name(): read_floats(tensor) if tensor.name() == "logits" else tensor
         for tensor in response.output_tensors()
     }
 

@@ -30,6 +30,12 @@ def test_an_image_is_lint_free_pinned_unprivileged_and_checked(kind):
     assert re.search(r'HEALTHCHECK [^"]+"rag-pipeline", "check", "[^"]+", "--quick"\]', last)
 
 
+def test_the_gpu_image_clears_nvidias_python_path_in_the_stage_that_all_others_start_from():
+    _, base, *others = re.split(r"(?m)^FROM ", (DOCKER / "Dockerfile.gpu").read_text(encoding="utf-8"))
+    assert re.findall(r"(?m)^[A-Z].*", base) == ['ENV PYTHONPATH=""']
+    assert {stage.split()[0] for stage in others} == {"base", "product"}
+
+
 def test_compose_has_two_slots_and_a_prometheus_that_scrapes_both(tmp_path):
     services = compose("compose.yaml", GREEN_REPOSITORY=str(tmp_path))
     assert set(services) == {"blue", "green", "prometheus"}

@@ -1,14 +1,10 @@
 """The acceptance run for a GPU: `make test-gpu`.
 
-Each test also runs in the ordinary suite, on the rehearsal and a tiny model, so that its logic stays sound.
+The tests that a stand-in can fail also run in the ordinary suite, on the rehearsal and a tiny model.
 """
 
 import os
-import shutil
-import statistics
-import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -38,6 +34,9 @@ from tests.support.rehearsal.stand_in import OnnxPlan
 
 pytestmark = pytest.mark.timeout(3600)
 
+GPU = pytest.param("gpu", marks=pytest.mark.gpu)
+gpu_only = pytest.mark.parametrize("rig", [GPU], indirect=True)
+
 MODES = [{}, {"beam_width": 4}, {"beam_width": 3}, {"temperature": 0.8, "seed": 5}]
 ASKS = [
     {"question": question.question, "context": question.context, **MODES[index % len(MODES)]}
@@ -45,7 +44,7 @@ ASKS = [
 ]
 
 
-@pytest.fixture(scope="module", params=[pytest.param("gpu", marks=pytest.mark.gpu), "rehearsal"])
+@pytest.fixture(scope="module", params=[GPU, "rehearsal"])
 def rig(request, tmp_path_factory):
     if request.param == "rehearsal":
         return rehearsal_rig(tmp_path_factory.mktemp("rig"))
@@ -92,21 +91,18 @@ def test_bls_gives_the_golden_results_of_the_staged_server(served):
     assert result.returncode == 0, result.stdout + result.stderr
 
 
-def test_accuracy(rig, on_gpu, client, tmp_path):
+@gpu_only
+def test_accuracy(client, tmp_path):
     sample = DATA / "squad.jsonl"
-    has_sample = on_gpu and sample.exists()
-    questions = (
-        read_questions(sample) if has_sample else default_questions("evaluation")[: None if on_gpu else 8]
-    )
-    source = {key: rig.options[key] for key in ("model", "contract") if key in rig.options}
-    build(BuildOptions(out=tmp_path, precision="fp32", **source))
+    questions = read_questions(sample) if sample.exists() else default_questions("evaluation")
+    build(BuildOptions(out=tmp_path, precision="fp32"))
     bundle = open_bundle(tmp_path / BUNDLE_PATH)
-    engine = CpuEngine(bundle.folder, bundle.manifest.shape, threads=os.cpu_count() if on_gpu else 1)
+    engine = CpuEngine(bundle.folder, bundle.manifest.shape, threads=os.cpu_count())
     requests = [Request(question.question, question.context) for question in questions]
     fp32 = [a.text_output for a in Pipeline(engine, bundle.tokenizer, bundle.contract).answer(requests)]
     engine.close()
     int8 = [client.ask(request.question, request.context).text_output for request in requests]
-    accuracy = gate.measure(questions, fp32, int8, 1.5 if has_sample else None)
+    accuracy = gate.measure(questions, fp32, int8, 1.5 if sample.exists() else None)
     print(f"\n{gate.summary(accuracy)}")
     gate.enforce(accuracy)
 
@@ -137,21 +133,18 @@ def test_the_same_bits_under_load(on_gpu, client, alone):
     assert answers == [alone[index] for index in order]
 
 
+@gpu_only
 @pytest.mark.parametrize("graphs", ["true", "false"])
-def test_cuda_graphs_change_no_bit(rig, on_gpu, plans, alone, tmp_path, graphs):
-    copy = Path(shutil.copytree(plans, tmp_path / "repository"))
-    for config in (copy / model / "config.pbtxt" for model in (ENCODER, DECODER)):
-        text = config.read_text(encoding="utf-8")
-        assert "graphs: true" in text
-        config.write_text(text.replace("graphs: true", f"graphs: {graphs}"), encoding="utf-8")
+def test_cuda_graphs_change_no_bit(rig, plans, alone, monkeypatch, graphs):
+    monkeypatch.setenv("RAG_PIPELINE_CUDA_GRAPHS", graphs)
     launches = []
 
     def watch(line):
         launches.extend(model for model in (ENCODER, DECODER) if f"launching CUDA graph for {model}" in line)
 
-    with rig.serve(copy, extra_args=["--log-verbose=1"], echo=watch) as server, Client(server.url) as client:
-        assert [client.ask(**ask) for ask in ASKS] == alone
-    assert set(launches) == ({ENCODER, DECODER} if on_gpu and graphs == "true" else set())
+    with rig.serve(plans, extra_args=["--log-verbose=1"], echo=watch) as server, Client(server.url) as client:
+        assert [client.ask(**ask) for ask in ASKS * 3] == alone * 3
+    assert set(launches) == ({ENCODER, DECODER} if graphs == "true" else set())
 
 
 @pytest.fixture(scope="module")
@@ -192,14 +185,3 @@ def test_a_shape_outside_the_profile_is_rejected(plans, client, alone, sizes):
     with pytest.raises(PipelineError, match=r"outside the profile|invalid shape"):
         logits_at(client.transport.infer, plans, steady_sizes(*sizes))
     assert client.ask(**ASKS[0]) == alone[0]
-
-
-def test_latency(on_gpu, client):
-    seconds = []
-    for question in default_questions("evaluation")[: None if on_gpu else 4]:
-        start = time.perf_counter()
-        client.ask(question.question, question.context)
-        seconds.append(time.perf_counter() - start)
-    cuts = statistics.quantiles(seconds, n=20)
-    print(f"\nLatency, one client: median {1000 * cuts[9]:.1f} ms, 95th percentile {1000 * cuts[18]:.1f} ms")
-    assert cuts[18] < (0.2 if on_gpu else 120)  # where the latency alert fires; the rehearsal shares its CPU

@@ -38,6 +38,8 @@ def _checked(value, type_name):
     wanted = getattr(trt, type_name.rpartition(".")[2], None) if "tensorrt" in type_name else None
     if wanted is trt.Dims:
         return list(trt.Dims(value))
+    if type_name.endswith("uffer"):
+        return memoryview(value).nbytes
     actual = value.real if isinstance(value, Shadow) else type(value)
     if wanted and not issubclass(actual, wanted):
         raise TypeError(f"{actual} is not {type_name}")

@@ -1,4 +1,5 @@
 import subprocess
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +31,12 @@ def plans(tmp_path_factory, tiny, statistics):
     folder = tmp_path_factory.mktemp("plans")
     write_plans(compile_stand_in, tiny, folder, statistics, load_preset("direct"), None)
     return folder
+
+
+@pytest.fixture
+def own_tmpdir(tmp_path, monkeypatch):
+    """A refused audit leaves its layers in the temporary folder."""
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,7 @@
-"""The layers here are written after inspector listings in TensorRT's samples and issue threads."""
+"""The layers here are written after inspector listings in TensorRT's samples and issue threads.
+
+They cover kernel names, which only a GPU gives. test_compiling.py audits real layers.
+"""
 
 import dataclasses
 import json
@@ -8,6 +11,7 @@ import pytest
 from build_engines.tensorrt.audit import audit_precision, audit_replay
 from build_engines.tensorrt.plans import write_plans
 from generator.bundle.contract import load_preset, parse_contract
+from generator.engines.tensorrt.layout import DECODER, ENCODER
 from generator.errors import BundleError
 from tests.support.rehearsal.builder import compile_stand_in
 
@@ -20,8 +24,8 @@ def layer(tactic, name="__myl_Fc_myl0_3", nodes=("MatMul_12",), datatype="Float"
     return {"Name": name, "TacticName": tactic, "Inputs": [{key: datatype}], "Metadata": metadata}
 
 
-def audit(*layers):
-    audit_precision("plan.trt", json.dumps({"Layers": layers}), {"MatMul_12": "qkv.weight"})
+def audit(*layers, one_row=()):
+    return audit_precision("plan.trt", json.dumps({"Layers": layers}), {"MatMul_12": "qkv.weight"}, one_row)
 
 
 @pytest.mark.parametrize(
@@ -31,11 +35,12 @@ def audit(*layers):
         [layer(INT8, name="MatMul_11+MatMul_12_myl0_9", nodes=())],
         [layer("cutlass_0x1f", datatype="Row major Int8 format")],
         [layer("cutlass_0x1f", datatype="Int8", key="Datatype")],
+        [layer(INT8), layer("__myl_MulReluMulSum_0x96", nodes=["MatMul_12", "MatMul_15"])],
         [layer("__myl_MulMinMaxRounCast_0x7d"), layer(INT8), layer(FLOAT, nodes=["MatMul_120"])],
     ],
 )
 def test_int8_is_recognised_however_it_was_fused(layers):
-    audit(*layers)
+    assert audit(*layers) == []
     with pytest.raises(BundleError, match="runs as"):
         audit(*layers, layer(FLOAT))
 
@@ -46,6 +51,7 @@ def test_int8_is_recognised_however_it_was_fused(layers):
         ([layer(FLOAT)], "qkv.weight runs as sm80_xmma_gemm_f32f32"),
         ([layer("__myl_CastMul_0x96", datatype="Int8"), layer(FLOAT)], "gemm_f32f32"),  # dequantized first
         ([layer("__myl_CastMulMulSum_0x96", datatype="Int8")], "mulsum"),
+        ([layer("__myl_Cast_0x96", datatype="Int8"), layer("stub") | {"LayerType": "gemm"}], "stub on Float"),
         ([layer("unheard_of")], "runs as unheard_of"),
         ([layer(INT8, nodes=["MatMul_120"])], "in no layer"),
         (["MatMul_12"], "no layer details"),  # what an engine without DETAILED verbosity lists
@@ -70,13 +76,22 @@ def test_a_replay_fails_on_any_miss_or_change(before, after, words):
         audit_replay("plan.trt", before, after)
 
 
-def test_the_builder_audits_what_it_built(tmp_path, tiny, statistics):
-    def fell_back(*arguments):
-        compiled = compile_stand_in(*arguments)
-        return dataclasses.replace(compiled, inspection=compiled.inspection.replace("i8f32", "f32f32", 1))
+@pytest.mark.usefixtures("own_tmpdir")
+def test_a_mulsum_kernel_is_recorded_in_the_decoder_and_refused_in_the_encoder(tmp_path, tiny, statistics):
+    def summing_in(model):
+        def compile_plan(graph, *arguments):
+            compiled = compile_stand_in(graph, *arguments)
+            inspection = compiled.inspection.replace("gemm_i8f32", "__myl_MulSum_0x96", graph.stem == model)
+            return dataclasses.replace(compiled, inspection=inspection)
 
-    with pytest.raises(BundleError, match=r"1 of the 7 INT8 products in rag_t5_encoder_int8\.trt"):
-        write_plans(fell_back, tiny, tmp_path, statistics, load_preset("direct"), None)
+        return write_plans(compile_plan, tiny, tmp_path, statistics, load_preset("direct"), None)
+
+    encoder, decoder = summing_in(DECODER)["mulsum_products"].values()
+    assert encoder == [] and len(decoder) == 1 and decoder[0].startswith("decoder.")
+    with pytest.raises(BundleError, match=r"1 of the 7 INT8 products in rag_t5_encoder_int8\.trt.*mulsum"):
+        summing_in(ENCODER)
+    with pytest.raises(BundleError, match="gemm_f32f32"):
+        audit(layer("__myl_MulSum_0x96"), layer(FLOAT), one_row={"MatMul_12"})
 
 
 def test_the_builder_replays_its_own_cache_and_no_other(tmp_path, tiny, statistics, plans):

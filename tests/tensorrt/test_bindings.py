@@ -41,4 +41,6 @@ def test_every_call_exists_with_these_arguments(tmp_path, fake_libraries, wheel)
         ["set_timing_cache", {"cache": "ITimingCache", "ignore_mismatch": True}],
     ):
         assert call in before_building
+    is_independent = ["set_flag", {"flag": "DISTRIBUTIVE_INDEPENDENCE"}] in before_building
+    assert is_independent == (not version.startswith("10.8."))
     print(f"\nTensorRT {version}: {len(seen['calls'])} calls match the bindings")

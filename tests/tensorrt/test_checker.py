@@ -1,9 +1,9 @@
-"""Each of TensorRT's rules, broken once in a real graph."""
+"""Each rule that TensorRT's parser does not enforce, broken once in a real graph."""
 
 import numpy as np
 import onnx
 import pytest
-from onnx import TensorProto, helper, numpy_helper
+from onnx import numpy_helper
 
 from build_engines.tensorrt.checker import check_graph, violations
 from generator.errors import BundleError
@@ -28,11 +28,6 @@ def set_input(node, index, name):
     node.input[index] = name
 
 
-def shape_from_values(model):
-    model.graph.input.append(helper.make_tensor_value_info("sizes", TensorProto.INT64, [4]))
-    set_input(first(model, "Reshape"), 1, "sizes")
-
-
 def quantizer(model):
     return first(model, "QuantizeLinear")
 
@@ -42,25 +37,15 @@ def weight(model):
 
 
 BREAKS = [
-    ("DynamicQuantizeLinear is not", lambda m: rename(quantizer(m), op_type="DynamicQuantizeLinear")),
-    ("MatMulInteger is not", lambda m: rename(first(m, "MatMul"), op_type="MatMulInteger")),
-    ("RandomUniformLike is not", lambda m: rename(first(m, "Sqrt"), op_type="RandomUniformLike")),
-    ("opset ai.onnx 21", lambda m: rename(m.opset_import[0], version=21)),
-    ("opset com.microsoft", lambda m: m.opset_import.add(domain="com.microsoft", version=1)),
-    ("Sqrt does not take INT32", lambda m: set_input(first(m, "Sqrt"), 0, "tokens")),
-    ("axes must be written", lambda m: first(m, "Squeeze").input.pop()),
-    ("rules out CUDA graphs", shape_from_values),
-    ("axis must be written", lambda m: weight(m).attribute.pop()),
-    ("along its outputs, axis 1", lambda m: rename(weight(m).attribute[0], i=0)),
+    ("ignores the seed", lambda m: rename(first(m, "Sqrt"), op_type="RandomUniformLike")),
+    ("opset 21", lambda m: rename(m.opset_import[0], version=21)),
+    ("along its outputs", lambda m: weight(m).attribute.pop()),
+    ("along its outputs", lambda m: rename(weight(m).attribute[0], i=0)),
     ("must both be written", lambda m: quantizer(m).input.pop()),
     ("as constants", lambda m: set_input(quantizer(m), 1, "cache_bias")),
-    ("INT8 0", lambda m: feed(m, quantizer(m), 2, np.array(3, np.int8))),
-    ("INT8 0", lambda m: feed(m, quantizer(m), 2, np.array(0, np.uint8))),
-    ("positive and finite", lambda m: feed(m, quantizer(m), 1, np.array(0, np.float32))),
-    ("positive and finite", lambda m: feed(m, quantizer(m), 1, np.array(np.inf, np.float32))),
-    ("one scale for the whole", lambda m: feed(m, quantizer(m), 1, np.ones(32, np.float32))),
+    ("must be INT8", lambda m: feed(m, quantizer(m), 2, np.array(0, np.uint8))),
+    ("must be finite", lambda m: feed(m, quantizer(m), 1, np.array(np.inf, np.float32))),
     ("the same scale", lambda m: feed(m, first(m, "DequantizeLinear"), 1, np.array(2, np.float32))),
-    ("would run in float", lambda m: set_input(first(m, "MatMul"), 0, quantizer(m).input[0])),
 ]
 
 

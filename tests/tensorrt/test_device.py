@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 from build_engines.tensorrt.target import missing_parts
-from generator.engines.tensorrt.device import refuse_other_device
-from generator.engines.tensorrt.dlpack import read_floats
+from generator.engines.tensorrt.device import device_facts, refuse_other_device
 from generator.engines.tensorrt.ignored_variables import REMEDIES, ignored_variable_warnings
-from generator.errors import BundleError, EngineError
+from generator.engines.tensorrt.logits import read_floats
+from generator.errors import BundleError, EngineError, PipelineError
+from rag_pipeline.plan_staging import tensorrt_target
 from tests.support.needs import ROOT
 
 L4 = {
@@ -23,29 +24,43 @@ L4 = {
 
 ON_THE_FAKE_DEVICE = """
 import json, numpy
-from generator.engines.tensorrt import device as plan_device
-from generator.engines.tensorrt import dlpack as plan_dlpack
-copies = []
-for _ in range(2):  # the second fails if the first left its context pushed
-    capsule = numpy.arange(6, dtype="f4").reshape(2, 3).__dlpack__()
-    plan_dlpack._capsule_pointer(capsule, b"dltensor").contents.device_type = 2
-    copies.append(plan_dlpack.read_floats(capsule).tolist())
-print(json.dumps([plan_device.device_facts(), copies, plan_device._primary_context.cache_info().hits]))
+from generator.engines.tensorrt.device import device_facts
+from generator.engines.tensorrt.logits import read_floats
+
+class OnDevice:  # as Triton's tensor, whose __dlpack__ takes only a stream
+    array = numpy.arange(6, dtype="f4").reshape(2, 3)
+    def __dlpack__(self, stream=None): return self.array.__dlpack__()
+    def __dlpack_device__(self): return 2, 0
+
+# The second copy fails if the first left its context pushed.
+print(json.dumps([device_facts(), [read_floats(OnDevice()).tolist() for _ in range(2)]]))
 """
 
 
-def test_facts_and_logits_come_through_the_driver(fake_libraries):
+def test_facts_and_logits_come_through_nvidias_packages_and_the_driver(fake_libraries):
     folder = fake_libraries("libcuda.so.1", "libnvidia-ml.so.1", "libnvinfer.so.11")
-    output = subprocess.check_output(
-        [sys.executable, "-c", ON_THE_FAKE_DEVICE], env=os.environ | {"LD_LIBRARY_PATH": str(folder)}
+    result = subprocess.run(
+        [sys.executable, "-c", ON_THE_FAKE_DEVICE],
+        env=os.environ | {"LD_LIBRARY_PATH": str(folder)},
+        capture_output=True,
+        encoding="utf-8",
     )
-    assert json.loads(output) == [L4, [[[0, 1, 2], [3, 4, 5]]] * 2, 1]
+    assert result.stderr == "copied 24 bytes\n" * 2
+    assert json.loads(result.stdout) == [L4, [[[0, 1, 2], [3, 4, 5]]] * 2]
+
+
+def test_without_the_gpu_extra_building_and_serving_name_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pynvml", None)
+    with pytest.raises(PipelineError, match="the gpu extra"):
+        tensorrt_target(None).preflight("int8", None)
+    with pytest.raises(BundleError, match="the gpu extra"):
+        refuse_other_device(L4, device_facts())
 
 
 @pytest.mark.parametrize("array", [np.ones(4), np.ones(4, np.int32), np.ones((3, 4), np.float32)[:, ::2]])
 def test_only_contiguous_floats_are_read(array):
     with pytest.raises(EngineError, match="contiguous float32"):
-        read_floats(array.__dlpack__())
+        read_floats(array)
 
 
 @pytest.mark.parametrize(

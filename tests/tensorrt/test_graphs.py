@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from build_engines.checkpoint import open_checkpoint
 from build_engines.graphs.cpu import write_cpu_engines
-from build_engines.tensorrt.checker import int8_products
+from build_engines.tensorrt.graphs import int8_products, quantized_products
 from build_engines.tensorrt.plans import write_plans
 from build_engines.tensorrt.shapes import shapes_for
 from generator.bundle.contract import load_preset, parse_contract
@@ -72,6 +72,7 @@ def test_all_weights_but_the_feed_forward_outputs_are_int8(plans, statistics):
     models = [onnx.load(plans / plan.file) for plan in read_layout(plans).plans.values()]
     found = {weight for model in models for weight in int8_products(model).values()}
     assert found == {f"{name}.weight" for name in statistics if not name.endswith(".wo")}
+    assert all(int8_products(model).keys() == quantized_products(model) for model in models)
 
 
 def test_the_statistics_alone_decide_the_bytes(tmp_path, tiny, statistics, plans):

@@ -35,7 +35,12 @@ def rig(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def repository(rig, tmp_path_factory):
-    return rig.build(tmp_path_factory.mktemp("repository"))
+    """Built where CUDA graphs are asked for and would go wrong, so golden results need them off."""
+    (faults := tmp_path_factory.mktemp("stale")).joinpath("stale").touch()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RAG_PIPELINE_CUDA_GRAPHS", "true")
+        patch.setenv(FAULTS, str(faults))
+        return rig.build(tmp_path_factory.mktemp("repository"))
 
 
 @pytest.fixture(scope="module")
@@ -136,6 +141,17 @@ def test_a_swapped_plan_fails_every_request_and_the_quick_check(rig, repository,
     assert result.returncode == 1 and "golden" in result.stdout + result.stderr
 
 
+def test_the_golden_check_stops_cuda_graphs_that_give_stale_outputs(rig, repository, tmp_path, monkeypatch):
+    monkeypatch.setenv("RAG_PIPELINE_CUDA_GRAPHS", "true")
+    (tmp_path / "stale").touch()
+    with (
+        rig.serve(repository, env={FAULTS: str(tmp_path)}) as server,
+        Client(server.url) as client,
+        pytest.raises(PipelineError, match=r"golden logits.*other bits"),
+    ):
+        client.ask(QUESTION, CONTEXT)
+
+
 def test_a_bundle_for_another_device_does_not_load(rig, repository, tmp_path):
     copy = shutil.copytree(repository, tmp_path / "repository")
     path = copy / BUNDLE_PATH / "manifest.json"
@@ -160,7 +176,7 @@ def test_pull_writes_the_plan_models_again(repository, tmp_path):
     assert run("push", repository, store).returncode == 0
     assert run("pull", store, bundle_id, "--out", tmp_path / "out").returncode == 0
     files = [path.relative_to(repository) for path in repository.glob("rag_t5_??coder/**/*.*")]
-    assert len(files) == 4
+    assert len(files) == 6
     assert all((tmp_path / "out" / file).read_bytes() == (repository / file).read_bytes() for file in files)
 
 

@@ -1,25 +1,41 @@
-"""GPU 0 and the TensorRT library, asked through ctypes so that serving needs no CUDA package."""
+"""GPU 0 and the TensorRT library. NVIDIA's packages, which are the gpu extra, are imported only when used."""
 
 import ctypes
 import ctypes.util
 import functools
 from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
 
 from generator.errors import BundleError, EngineError
 
 ABSENT = "none"
+GPU_EXTRA = "the gpu extra (in a checkout: pip install '.[gpu]')"
 
-_COMPUTE_CAPABILITY_ATTRIBUTES = (75, 76)  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR and _MINOR
 _BINDING_FACTS = {"tensorrt": "TensorRT", "compute_capability": "compute capability"}
 
 
+def has_gpu_extra() -> bool:
+    try:
+        import cuda.core  # noqa: F401
+        import pynvml  # noqa: F401
+    except ImportError:
+        return False
+    return True
+
+
 def device_facts() -> dict[str, str]:
-    """`gpu`, `compute_capability`, `driver`, `cuda` (the driver's API version) and `tensorrt`."""
-    return {**_gpu_facts(), "driver": _driver_version(), "tensorrt": _tensorrt_version()}
+    """`gpu`, `compute_capability`, `cuda` (the driver's API version), `driver` and `tensorrt`."""
+    facts = dict.fromkeys(("gpu", "compute_capability", "cuda", "driver"), ABSENT)
+    if has_gpu_extra():
+        facts |= _gpu_facts() | _driver_facts()
+    return facts | {"tensorrt": _tensorrt_version()}
 
 
 def refuse_other_device(built: Mapping[str, str], here: Mapping[str, str]) -> None:
     """A plan loads on one TensorRT version and one architecture. The golden check judges the rest."""
+    if not has_gpu_extra():
+        raise BundleError(f"This bundle holds TensorRT plans. To serve them, install {GPU_EXTRA}.")
     differences = [
         f"{label} {built.get(key, ABSENT)} (here: {here[key]})"
         for key, label in _BINDING_FACTS.items()
@@ -35,77 +51,66 @@ def refuse_other_device(built: Mapping[str, str], here: Mapping[str, str]) -> No
 
 def copy_to_host(destination: int, source: int, size: int, device: int) -> None:
     """Copy `size` bytes between two addresses, and return when they have arrived."""
-    _cuda("cuCtxPushCurrent_v2", _primary_context(device))
+    _cuda("cuCtxPushCurrent", _primary_context(device))
     try:
-        _cuda("cuMemcpyDtoH_v2", ctypes.c_void_p(destination), ctypes.c_uint64(source), ctypes.c_size_t(size))
+        _cuda("cuMemcpyDtoH", destination, source, size)
     finally:
-        _cuda("cuCtxPopCurrent_v2", ctypes.byref(ctypes.c_void_p()))
+        _cuda("cuCtxPopCurrent")
 
 
 @functools.cache
-def _primary_context(device: int) -> ctypes.c_void_p:
+def _primary_context(ordinal: int) -> Any:
     """The context that the CUDA runtime, and so Triton's stub, has mapped its memory into."""
-    context = ctypes.c_void_p()
-    _cuda("cuDevicePrimaryCtxRetain", ctypes.byref(context), _device_handle(device))
-    return context
-
-
-def _device_handle(ordinal: int) -> ctypes.c_int:
-    handle = ctypes.c_int()
     _cuda("cuInit", 0)
-    _cuda("cuDeviceGet", ctypes.byref(handle), ordinal)
-    return handle
+    return _cuda("cuDevicePrimaryCtxRetain", _cuda("cuDeviceGet", ordinal))
 
 
 def _gpu_facts() -> dict[str, str]:
-    name = ctypes.create_string_buffer(256)
-    version, major, minor = ctypes.c_int(), ctypes.c_int(), ctypes.c_int()
+    from cuda.core import Device
+
     try:
-        device = _device_handle(0)
-        _cuda("cuDeviceGetName", name, len(name), device)
-        _cuda("cuDriverGetVersion", ctypes.byref(version))
-        for part, attribute in zip((major, minor), _COMPUTE_CAPABILITY_ATTRIBUTES, strict=True):
-            _cuda("cuDeviceGetAttribute", ctypes.byref(part), attribute, device)
+        _cuda("cuInit", 0)
+        version = _cuda("cuDriverGetVersion")
     except EngineError:
-        return dict.fromkeys(("gpu", "compute_capability", "cuda"), ABSENT)
+        return {}
+    device = Device(0)
     return {
-        "gpu": name.value.decode(errors="replace"),
-        "compute_capability": f"{major.value}.{minor.value}",
-        "cuda": f"{version.value // 1000}.{version.value % 1000 // 10}",
+        "gpu": device.name,
+        "compute_capability": "{}.{}".format(*device.compute_capability),
+        "cuda": f"{version // 1000}.{version % 1000 // 10}",
     }
 
 
-def _driver_version() -> str:
-    nvml = _library("libnvidia-ml.so.1")
-    if nvml is None or nvml.nvmlInit_v2():
-        return ABSENT
-    version = ctypes.create_string_buffer(80)
-    failed = nvml.nvmlSystemGetDriverVersion(version, len(version))
-    nvml.nvmlShutdown()
-    return ABSENT if failed else version.value.decode()
+def _driver_facts() -> dict[str, str]:
+    import pynvml
+
+    try:
+        pynvml.nvmlInit()
+        version = pynvml.nvmlSystemGetDriverVersion()
+        pynvml.nvmlShutdown()
+    except pynvml.NVMLError:
+        return {}
+    return {"driver": version}
 
 
 def _tensorrt_version() -> str:
+    """Of the library itself, which Triton's backend uses, and which TensorRT's Python module must match."""
     # find_library reads only the loader's cache; the sonames also follow LD_LIBRARY_PATH.
-    for name in ("libnvinfer.so.11", "libnvinfer.so.10", ctypes.util.find_library("nvinfer")):
-        library = _library(name) if name else None
-        if library is not None and hasattr(library, "getInferLibBuildVersion"):
-            parts = ("Major", "Minor", "Patch", "Build")
+    for name in filter(None, ("libnvinfer.so.11", "libnvinfer.so.10", ctypes.util.find_library("nvinfer"))):
+        with suppress(OSError, AttributeError):
+            library, parts = ctypes.CDLL(name), ("Major", "Minor", "Patch", "Build")
             return ".".join(str(library[f"getInferLib{part}Version"]()) for part in parts)
     return ABSENT
 
 
-def _cuda(function: str, *arguments: object) -> None:
-    driver = _library("libcuda.so.1")
-    if driver is None:
-        raise EngineError("The NVIDIA driver (libcuda.so.1) is missing. Start the container with --gpus all.")
-    if status := getattr(driver, function)(*arguments):
-        raise EngineError(f"{function} failed with CUDA error {status}. Check the GPU with nvidia-smi.")
+def _cuda(function: str, *arguments: object) -> Any:
+    """The result of a call to the driver, if it has one."""
+    from cuda.bindings import driver
 
-
-@functools.cache
-def _library(name: str) -> ctypes.CDLL | None:
     try:
-        return ctypes.CDLL(name)
-    except OSError:
-        return None
+        status, *results = getattr(driver, function)(*arguments)
+    except RuntimeError as error:  # there is no libcuda.so.1, or it is too old to have the function
+        raise EngineError(f"{function} failed: {error}. Start the container with --gpus all.") from None
+    if status != driver.CUresult.CUDA_SUCCESS:
+        raise EngineError(f"{function} failed with {status.name}. Check the GPU with nvidia-smi.")
+    return results[0] if results else None

@@ -5,8 +5,8 @@ from contextlib import closing, contextmanager
 
 import onnx
 
-from build_engines.tensorrt.checker import int8_products
 from build_engines.tensorrt.compiler import Compiled
+from build_engines.tensorrt.graphs import quantized_products
 from build_engines.tensorrt.target import TensorRtTarget
 from generator.engines.tensorrt.engine import PlanEngine
 from generator.engines.tensorrt.layout import read_layout
@@ -16,13 +16,16 @@ from tests.support.rehearsal.stand_in import OnnxPlan
 
 
 def compile_stand_in(graph, shapes, timing_cache, replay):
-    """As in TensorRT, a product whose shapes the cache has not seen adds a tactic to it."""
+    """As in TensorRT, a product whose shapes the cache has not seen adds a tactic to it.
+
+    The layers only let a rehearsal through the audit, which tests/tensorrt/test_compiling.py tests.
+    """
     model = onnx.load(graph)
     onnx.helper.set_model_props(model, {"profile": json.dumps(shapes)})
     products = [node.name for node in model.graph.node if node.op_type == "MatMul"]
     before = json.loads(timing_cache or "{}")
     after = {hash_json([graph.stem, name, shapes])[:32]: 1 for name in products} | before
-    integer = int8_products(model)
+    integer = quantized_products(model)
     layers = [
         {"Name": name, "TacticName": "gemm_i8f32" if name in integer else "gemm_f32f32"} for name in products
     ]

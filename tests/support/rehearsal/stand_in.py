@@ -10,6 +10,8 @@ from pathlib import Path
 import onnxruntime
 
 # The folder in which a test leaves `fail` (the decoder refuses every call) or `nan` (its logits are NaN).
+# With `stale`, a decoder with CUDA graphs gives the logits of its previous call of that shape, as
+# triton-inference-server/server#8550 reports.
 FAULTS = "REHEARSAL_FAULTS"
 
 
@@ -40,6 +42,10 @@ class TritonPythonModel:
     def initialize(self, args):
         (plan,) = Path(args["model_repository"], args["model_version"]).glob("*.trt")
         self._plan = OnnxPlan(plan)
+        self._has_graphs = (
+            json.loads(args["model_config"])["parameters"]["cuda_graphs"]["string_value"] == "True"
+        )
+        self._previous = {}
 
     def execute(self, requests):
         import triton_python_backend_utils as pb_utils
@@ -51,6 +57,9 @@ class TritonPythonModel:
                 raise ValueError("the device fell off the bus")
             if "logits" in outputs and _is_ordered("nan"):
                 outputs["logits"][..., 0] = float("nan")
+            if "logits" in outputs and self._has_graphs and _is_ordered("stale"):
+                shapes, logits = str([tensor.shape() for tensor in request.inputs()]), outputs["logits"]
+                outputs["logits"], self._previous[shapes] = self._previous.get(shapes, logits), logits
         except ValueError as error:
             return [pb_utils.InferenceResponse(error=pb_utils.TritonError(str(error)))]
         return [pb_utils.InferenceResponse([pb_utils.Tensor(*output) for output in outputs.items()])]

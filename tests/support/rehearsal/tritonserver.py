@@ -24,22 +24,32 @@ def write_program(folder):
 
 
 def _mirror(model, copy):
-    config = text_format.Parse((model / "config.pbtxt").read_bytes(), model_config_pb2.ModelConfig())
-    if config.platform != "tensorrt_plan":
+    plain = _read(model / "config.pbtxt")
+    if plain.platform != "tensorrt_plan":
         copy.symlink_to(model)
         return
     (copy / "1").mkdir(parents=True)
-    (copy / "1" / config.default_model_filename).symlink_to(model / "1" / config.default_model_filename)
+    (copy / "configs").mkdir()
+    (copy / "1" / plain.default_model_filename).symlink_to(model / "1" / plain.default_model_filename)
     (copy / "1" / "model.py").write_bytes(Path(__file__).with_name("stand_in.py").read_bytes())
-    for field in ("platform", "default_model_filename", "optimization", "instance_group"):
-        config.ClearField(field)
-    config.backend = "python"
-    config.instance_group.add(count=1, kind=model_config_pb2.ModelInstanceGroup.KIND_CPU)
-    (copy / "config.pbtxt").write_text(text_format.MessageToString(config), encoding="utf-8")
+    for path in model.rglob("*.pbtxt"):
+        config = _read(path)
+        config.parameters["cuda_graphs"].string_value = str(config.optimization.cuda.graphs)
+        for field in ("platform", "default_model_filename", "optimization", "instance_group"):
+            config.ClearField(field)
+        config.backend = "python"
+        config.instance_group.add(count=1, kind=model_config_pb2.ModelInstanceGroup.KIND_CPU)
+        (copy / path.relative_to(model)).write_text(text_format.MessageToString(config), encoding="utf-8")
+
+
+def _read(path):
+    return text_format.Parse(path.read_bytes(), model_config_pb2.ModelConfig())
 
 
 def _main(arguments):
     (link,) = (Path(word.removeprefix(_OPTION)) for word in arguments if word.startswith(_OPTION))
+    if "--model-load-thread-count=1" not in arguments:
+        sys.exit("error: plans must load one at a time")  # on a GPU they would only fail now and then
     scratch = link.parent / "rehearsal"  # the launcher's link lies in a folder that it removes
     (scratch / "models").mkdir(parents=True)
     for config in link.resolve().glob("*/config.pbtxt"):
