@@ -46,6 +46,10 @@ class Pipeline:
     def options(self, request: Request) -> RowOptions:
         return resolve_options(request, self.contract, self.engine.shape.vocab_size)
 
+    def check(self, request: Request) -> None:
+        self.options(request)
+        self._prompts.build(request.question, None if request.context is None else ())
+
     def read(self, request: Request, options: RowOptions) -> Work[Job]:
         prompt = yield from self._prompts.read(request.question, request.context, self.reranker is not None)
         return Job(prompt, options, self._setup)

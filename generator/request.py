@@ -6,7 +6,9 @@ These two classes are the table of the pipeline's tensors. The server and the cl
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, NamedTuple, TypedDict, get_type_hints
+from typing import Annotated, NamedTuple, Self, TypedDict, get_type_hints
+
+from generator.display import answer_html
 
 PADDING = -1  # fills the short rows of a tensor of whole numbers, as "" does those of a tensor of texts
 
@@ -57,8 +59,14 @@ class Options(TypedDict, total=False):
     min_confidence: float | None
 
 
+class _Cited:
+    """Holds the cited passage outside the fields, so that equality, `repr` and files are as the tensors."""
+
+    __slots__ = ("_passage",)
+
+
 @dataclass(frozen=True, slots=True)
-class Answer:
+class Answer(_Cited):
     """One row of `rag_pipeline`'s outputs, under the tensors' names."""
 
     text_output: Annotated[str, _TEXT]
@@ -76,6 +84,15 @@ class Answer:
     # These are None from a repository that was written before they existed.
     confidence: Annotated[float | None, _REAL] = None
     passages_read: Annotated[tuple[int, ...] | None, Tensor("int32", -1)] = None
+
+    def quoting(self, context: str | Sequence[str] | None) -> Self:
+        """Internal. Keeps the cited one of the request's passages, for a notebook to show."""
+        if context is not None and (index := self.source[0]) >= 0:
+            object.__setattr__(self, "_passage", context if isinstance(context, str) else context[index])
+        return self
+
+    def _repr_html_(self) -> str:
+        return answer_html(self, getattr(self, "_passage", ""))
 
 
 def _tensors(row: type) -> dict[str, Tensor]:

@@ -25,7 +25,7 @@ from generator.decoding.scheduler import Scheduler
 from generator.decoding.stream import AnswerStream, last_piece
 from generator.engines.interface import Engine
 from generator.engines.runtimes import RUNTIMES, PlanServer
-from generator.errors import BundleError, EngineError, UnavailableError
+from generator.errors import BadInputError, BundleError, EngineError, UnavailableError
 from generator.limits import RowSize, check_sizes, naming_row
 from generator.pipeline import Pipeline
 from generator.platform import default_threads
@@ -61,6 +61,11 @@ class Service:
         """`folder` is the bundle's. `on_proved` gets its id once its golden results have passed."""
         self.bundle = bundle = open_bundle(folder)
         manifest, runtime = bundle.manifest, RUNTIMES[bundle.manifest.target]
+        if runtime.needs_server and plans is None:
+            raise BadInputError(
+                f"This bundle is for {manifest.target}, whose plans only tritonserver can run. Serve it and "
+                "use Client, or build with --target cpu."
+            )
         threads = settings.threads or default_threads()
         engine = runtime.open_engine(folder, manifest.shape, manifest.platform, threads, plans)
         reranker = open_reranker(bundle, threads)
@@ -83,6 +88,11 @@ class Service:
     @property
     def in_flight(self) -> int:
         return len(self._in_flight)
+
+    def check(self, request: Request) -> None:
+        """Raises what `submit` would for this row's own sake, without reading its passages."""
+        check_sizes([RowSize.of(request)], self.bundle.contract.limits)
+        self.pipeline.check(request)
 
     def ask(self, requests: Sequence[Request], timeout: float = math.inf) -> list[Answer]:
         """One call, whose rows succeed or fail together."""

@@ -33,7 +33,7 @@ def main() -> None:
 
     _reserve_above(_LIBRARY_CEILING)
     for library in libraries:
-        ctypes.CDLL(library)
+        ctypes.CDLL(str(library))
     trt = importlib.import_module("tensorrt_rtx_bindings")
     _reserve_above(_HEAP_CEILING)
     threading.stack_size(_STACK_BYTES)

@@ -56,6 +56,9 @@ def serve(
         typer.Option(metavar="ARG", help="Passed on to tritonserver, as in --triton-arg=--log-verbose=1."),
     ] = None,
     verbose: Annotated[bool, typer.Option("--verbose", help="Show all of Triton's own log.")] = False,
+    openai_port: Annotated[
+        int | None, typer.Option(metavar="N", help="Also serve OpenAI's /v1 routes. 0 picks a free port.")
+    ] = None,
 ) -> None:
     """Run tritonserver in the foreground, until Ctrl-C or SIGTERM.
 
@@ -72,6 +75,9 @@ def serve(
     ports = {"http": http_port, "grpc": grpc_port, "metrics": metrics_port}
     max_bytes = max_request_mib << 20
     modules = ["rag_pipeline.launcher.relay"]  # imported while the models load
+    if openai_port is not None:
+        ports["openai"] = openai_port
+        modules.append("rag_pipeline.openai")
     raise_on_signals()
     limits.prepare_to_relay()
     # A signal is let through while starting, and a second one while draining.
@@ -103,6 +109,12 @@ def serve(
         local, scheme = local_address(host), "grpcs" if grpc_settings.credentials else "grpc"
         ready = f"Ready: http://{local}:{ports['http']}, {scheme}://{local}:{ports['grpc']}, "
         ready += f"metrics at {server.metrics_url}"
+        if openai_port is not None:
+            from rag_pipeline.openai import serving
+
+            routes = stack.enter_context(serving(server.url, host, ports["openai"], max_bytes))
+            fronts.append(routes.drain)
+            ready += f"\nOpenAI's routes: {routes.url}/v1"
         if not host.startswith(("127.", "localhost")):
             ready += f"\nWhoever can reach {host} may call it; put TLS and authentication in front."
         try:

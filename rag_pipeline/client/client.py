@@ -48,13 +48,14 @@ class Client(_Connected):
         if not (rows := count_rows(questions, contexts)):
             return []
         outputs = self.transport.infer("rag_pipeline", request_tensors(questions, contexts, options))
-        return [read_answer(outputs, row) for row in range(rows)]
+        return _answers(outputs, rows, contexts)
 
     def stream(
         self, question: str, context: Context = None, **options: Unpack[Options]
     ) -> Generator[str | Answer, None, None]:
         """Yields the answer's text in pieces, and last the Answer, whose `text_output` is all of it."""
-        inputs, pieces = request_tensors(*one_row(question, context), options), _Pieces(self.transport.url)
+        inputs = request_tensors(*one_row(question, context), options)
+        pieces = _Pieces(self.transport.url, context)
         with contextlib.closing(self.transport.stream("rag_pipeline_stream", inputs)) as responses:
             while not pieces.are_complete:
                 yield from pieces.take(next(responses, None))
@@ -86,13 +87,14 @@ class AsyncClient(_Connected):
         if not (rows := count_rows(questions, contexts)):
             return []
         outputs = await self.transport.ainfer("rag_pipeline", request_tensors(questions, contexts, options))
-        return [read_answer(outputs, row) for row in range(rows)]
+        return _answers(outputs, rows, contexts)
 
     async def stream(
         self, question: str, context: Context = None, **options: Unpack[Options]
     ) -> AsyncGenerator[str | Answer, None]:
         """For `async for`: the answer's text in pieces, and last the Answer."""
-        inputs, pieces = request_tensors(*one_row(question, context), options), _Pieces(self.transport.url)
+        inputs = request_tensors(*one_row(question, context), options)
+        pieces = _Pieces(self.transport.url, context)
         async with contextlib.aclosing(self.transport.astream("rag_pipeline_stream", inputs)) as responses:
             while not pieces.are_complete:
                 for item in pieces.take(await anext(responses, None)):
@@ -124,12 +126,17 @@ def count_rows(questions: Sequence[str], contexts: Sequence[Context] | None) -> 
     return len(questions)
 
 
+def _answers(outputs: Tensors, rows: int, contexts: Sequence[Context] | None) -> list[Answer]:
+    given = [None] * rows if contexts is None else contexts
+    return [read_answer(outputs, row).quoting(context) for row, context in enumerate(given)]
+
+
 class _Pieces:
     """A stream's responses, as pieces of text and then the whole answer."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, context: Context) -> None:
         self.are_complete = False
-        self._url = url
+        self._url, self._context = url, context
         self._pieces: list[str] = []
 
     def take(self, outputs: Tensors | None) -> Iterator[str | Answer]:
@@ -141,4 +148,5 @@ class _Pieces:
             yield piece
         if "status" in outputs and outputs["status"][0, 0]:
             self.are_complete = True
-            yield dataclasses.replace(read_answer(outputs, 0), text_output="".join(self._pieces))
+            whole = dataclasses.replace(read_answer(outputs, 0), text_output="".join(self._pieces))
+            yield whole.quoting(self._context)

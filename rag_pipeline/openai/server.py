@@ -5,7 +5,7 @@ import contextlib
 import socket
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import uvicorn
@@ -22,13 +22,14 @@ _LINGER_SECONDS = 0.25
 @dataclass(frozen=True, slots=True)
 class Serving:
     url: str  # http://HOST:PORT, to which an OpenAI client's base URL adds /v1
+    drain: Callable[[], None]  # stops taking requests, and returns once the rest are answered
 
 
 @contextlib.contextmanager
 def serving(
     client_url: str, host: str = "127.0.0.1", port: int = 0, max_body_bytes: int = MAX_BODY_BYTES
 ) -> Iterator[Serving]:
-    """Serves the routes for the server at `client_url`. Leaving waits for the requests in flight."""
+    """Serves the routes for the server at `client_url`. Leaving cuts off what `drain` has not finished."""
     # A full server's 503 goes straight to the caller, whose own client retries.
     client = AsyncClient(client_url, retries=0)
     routes = Routes(client, min(max_body_bytes, MAX_BODY_BYTES))
@@ -53,15 +54,20 @@ def serving(
         url = f"http://{shown}:{listener.getsockname()[1]}"
         thread = threading.Thread(target=lambda: asyncio.run(serve()), name="openai", daemon=True)
         thread.start()
+
+        def drain() -> None:
+            routes.is_stopping = server.should_exit = True
+            thread.join()
+
         try:
             while not server.started:
                 if not thread.is_alive():
                     raise PipelineError("The OpenAI routes did not start; the error above says why.")
                 time.sleep(0.01)
-            yield Serving(url)
+            yield Serving(url, drain)
         finally:
-            routes.is_stopping = server.should_exit = True
-            thread.join()
+            routes.is_stopping = server.should_exit = server.force_exit = True
+            thread.join(_LINGER_SECONDS * 4)
 
 
 class _DrainingServer(uvicorn.Server):

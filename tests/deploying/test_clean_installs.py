@@ -17,6 +17,8 @@ import pytest
 from rag_pipeline.launcher.embedded import find_tritonserver
 from tests.support.commands import Running, call_toy, run, serving, wait_until, write_toy
 from tests.support.needs import ROOT
+from tests.support.telemetry import turn_telemetry_off
+from tests.support.tiny_models import write_tiny_t5
 
 pytestmark = pytest.mark.acceptance
 
@@ -125,3 +127,38 @@ def test_one_step_makes_a_stock_tritonserver_load_it_beside_other_models(checkou
         server.process.terminate()
         server.process.wait(120)
     print(f"\nThe step installs {len(installed(venv) - {'pip', 'setuptools'})} packages")
+
+
+def test_the_lowest_versions_that_we_allow_build_serve_and_answer(checkout, tmp_path):
+    venv, uv = tmp_path / "venv", Path(sys.executable).with_name("uv")
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
+    install = [uv, "pip", "install", "--quiet", "--python", venv, "--resolution", "lowest-direct"]
+    subprocess.run([*install, f"{checkout}[parquet,langchain,haystack]"], check=True)
+    turn_telemetry_off()
+    program, python = {"command": [venv / "bin" / "rag-pipeline"]}, {"command": [venv / "bin" / "python"]}
+    out, questions = tmp_path / "models", ROOT / "examples" / "questions.jsonl"
+
+    def succeeds(*arguments, **how):
+        result = run(*arguments, **(how or program))
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    write_tiny_t5(tiny := tmp_path / "tiny", dtype="bfloat16")
+    succeeds("build", "--model", tiny, "--precision", "fp32", "--out", out)
+    succeeds("build", "--contract", "grounded", "--out", out)
+    succeeds("push", out, (tmp_path / "store").as_uri())
+    with serving(out, "--openai-port", "0", **program) as server:
+        assert_answers(server.ready().url)
+        reply = httpx.post(
+            server.wait_for(r"routes: (\S+)")[1] + "/completions",
+            json={"model": "rag_pipeline", "prompt": REQUEST["text_input"], "documents": REQUEST["context"]},
+        )
+        assert reply.json()["choices"][0]["text"] == "July 2000"
+        succeeds("check", server.grpc_url)
+        succeeds("eval", questions, "--url", server.url, "--html", tmp_path / "page.html")
+        for framework in ("langchain", "haystack"):
+            assert "July 2000" in succeeds(ROOT / "examples" / f"with_{framework}.py", server.url, **python)
+        busy = run("serve", "--repository", out, "--http-port", httpx.URL(server.url).port, **program)
+        assert f"(pid {server.process.pid})" in busy.stderr
+        server.process.terminate()
+        assert server.exit_status() == 0

@@ -166,7 +166,7 @@ def test_the_drain_finishes_what_it_has_and_refuses_the_rest_safely(server):
                 second.models.list()  # so that it holds a connection
                 held = pool.submit(first.chat.completions.create, **ASKED, extra_body={"documents": [BRIDGE]})
                 wait_until(lambda: seen)
-                drained = pool.submit(stack.close)
+                drained = pool.submit(routes.drain)
                 wait_until(lambda: not is_listening(urlsplit(routes.url).port))
                 with pytest.raises(openai.InternalServerError, match="stopping") as refusal:
                     second.chat.completions.create(**ASKED)

@@ -1,0 +1,104 @@
+"""`Reader` is the server without the server."""
+
+import copy
+import pickle
+import sys
+from dataclasses import asdict
+
+import pytest
+
+import rag_pipeline.reader
+from generator.engines.cpu import CpuEngine
+from rag_pipeline import Reader
+from rag_pipeline.client import BadInputError
+from tests.support.commands import run
+from tests.support.pages import MARKUP, Page
+from tests.support.traffic import BRIDGE, ask, ask_streamed, concurrently, mixed_requests, own_questions
+
+REQUESTS = list(mixed_requests(own_questions(), 24))
+
+
+def test_threads_get_the_servers_answers_and_share_batches(reader, client, monkeypatch):
+    sizes, step = [], CpuEngine.step
+    monkeypatch.setattr(CpuEngine, "step", lambda self, steps: sizes.append(len(steps)) or step(self, steps))
+    served = concurrently(lambda request: ask(client, request), REQUESTS, 4)
+    assert concurrently(lambda request: ask(reader, request), REQUESTS, 8) == served
+    assert max(sizes) > 1
+    assert [ask_streamed(reader, request) for request in REQUESTS[:8]] == served[:8]
+
+
+@pytest.mark.parametrize(
+    ("method", "arguments", "options"),
+    [
+        ("ask", ("", BRIDGE), {}),
+        ("ask", ("Why? " * 600, BRIDGE), {}),
+        ("ask", ("Why?", ["a"] * 2049), {}),
+        ("ask", ("Why?", [7]), {}),
+        ("ask", ("Why?\ud800", BRIDGE), {}),
+        ("ask", ("Why?", BRIDGE), {"beam_width": 9}),
+        ("ask", ("Why?", BRIDGE), {"min_confidence": 1.1}),
+        ("ask", ("Why?", BRIDGE), {"max_new_tokens": 9}),
+        ("ask_many", (["Why?", "Why? " * 600], [BRIDGE] * 2), {}),
+        ("ask_many", (["Why?"], [BRIDGE] * 2), {}),
+    ],
+)
+def test_errors_are_the_servers(reader, client, method, arguments, options):
+    messages = []
+    for pipeline in reader, client:
+        with pytest.raises(BadInputError) as refusal:
+            getattr(pipeline, method)(*arguments, **options)
+        messages.append(str(refusal.value))
+    assert messages[0] == messages[1]
+
+
+def test_ask_many_takes_more_rows_than_one_request_may_and_shows_its_progress(reader, monkeypatch, capsys):
+    contexts = [BRIDGE if row % 50 == 0 else [] for row in range(300)]
+    monkeypatch.setattr(rag_pipeline.reader, "_QUIET_SECONDS", 0)
+    answers = reader.ask_many(["When did it open?"] * 300, contexts)
+    assert [answer.text_output for answer in answers] == ["July 2000" if one else "" for one in contexts]
+    assert not capsys.readouterr().err  # nobody watches a pipe
+    monkeypatch.setitem(sys.modules, "ipykernel", None)
+    assert reader.ask_many(["When did it open?"] * 2, contexts[:2]) == answers[:2]
+    assert "2/2" in capsys.readouterr().err
+
+
+def test_a_notebook_marks_the_citation_and_keeps_text_as_text(reader, client):
+    passages = ["Tea is a plant.", f"The bridge opened in July 2000. {MARKUP} $5 and $6"]
+    question = "When did the bridge open?"
+    for answer in (
+        reader.ask(question, passages),
+        client.ask(question, passages),
+        *client.ask_many([question], [passages]),
+        list(client.stream(question, passages))[-1],
+    ):
+        html = answer._repr_html_()
+        assert "opened in <mark>July 2000</mark>." in html
+        assert Page(html).is_inert()
+        assert passages[1] in Page(html).text
+        assert "Tea" not in repr(answer) + str(asdict(answer)) + html
+        assert pickle.loads(pickle.dumps(answer)) == copy.copy(answer) == answer
+    assert "No answer" in reader.ask(question, [])._repr_html_()
+
+
+def test_a_wrong_folder_and_a_closed_reader_say_so(repository, tmp_path):
+    with pytest.raises(BadInputError, match="holds no bundle"):
+        Reader(tmp_path)
+    with Reader(repository, threads=1) as closed:
+        closed.close()
+    with pytest.raises(BadInputError, match="closed"):
+        closed.ask("Why?", BRIDGE)
+
+
+SCRIPT = """
+import sys, psutil, rag_pipeline
+assert not {"numpy", "pydantic", "generator"} & sys.modules.keys()
+reader = rag_pipeline.Reader(sys.argv[1])
+print(reader.ask("When did it open?", "It opened in July 2000.").text_output)
+assert not {"tritonclient", "pytriton", "torch", "transformers"} & sys.modules.keys()
+assert not psutil.Process().children() and not psutil.Process().net_connections()
+"""
+
+
+def test_it_imports_little_opens_no_port_and_lets_python_exit_unclosed(repository):
+    result = run("-c", SCRIPT, repository, command=[sys.executable], timeout=120)
+    assert (result.returncode, result.stdout, result.stderr) == (0, "July 2000\n", "")
