@@ -22,7 +22,7 @@ _STYLES = (
 
 
 def _curve(runs: Mapping[Entry, Run], engine: Engine) -> dict[int, tuple[float, float]]:
-    """Requests in flight -> throughput and latency. A peer's batch has a latency of in flight / throughput."""
+    """Requests in flight -> throughput and latency. A peer's latency is in flight / throughput."""
     lone, busy = (ranked(runs, engine, busy)[0] for busy in (False, True))
     points = {}
     for entry in (*(entry for entry in runs if entry.entrant == busy.entrant and entry.load), lone):

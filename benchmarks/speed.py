@@ -119,7 +119,8 @@ def _against_the_limit(subject: Subject, result: Race, cores: int) -> str:
     files, peak = open_engine_files(subject.bundle.folder), limit.peak_rate(cores)
     most = peak / limit.multiply_adds(files, result.input_tokens, result.output_tokens)
     return (
-        f"\nThe cores' peak of {peak / 1e9:.0f} billion multiply-adds a second would allow {most:.1f} requests "
+        f"\nThe cores' peak of {peak / 1e9:.0f} billion multiply-adds a second would allow "
+        f"{most:.1f} requests "
         f"a second. rag-pipeline reaches {result.standings[OURS.name].throughput / most:.0%} of that."
     )
 

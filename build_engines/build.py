@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from build_engines import atomic, gate, repository
+from build_engines import atomic, confidence_fit, gate, repository
 from build_engines.build_inputs import BuildInputs, BuildOptions, Int8Inputs, read_inputs
 from build_engines.calibration import calibrate
 from build_engines.calibration_cache import CalibrationCache, check_weights
@@ -19,8 +19,11 @@ from build_engines.reranker.component import RerankerBuild
 from build_engines.target import CpuTarget, Target
 from evaluation.questions import Question
 from generator.bundle import manifest
+from generator.bundle.contract import BundleContract
 from generator.bundle.loading import check_files, open_bundle
 from generator.bundle.manifest import Accuracy, Calibration, Capacity, Manifest, ModelOrigin
+from generator.decoding.answer import answer_of
+from generator.decoding.generation import Generation
 from generator.engines.interface import Engine, Reranker
 from generator.engines.runtimes import RUNTIMES
 from generator.errors import BundleError
@@ -85,6 +88,10 @@ class _Bundler:
         with self.reporter.bar("Reading the weights"):
             weights_sha256 = inputs.checkpoint.weights_sha256()
             part = RerankerBuild(inputs.reranker, self.reporter) if inputs.reranker else None
+        key = confidence_fit.fitted_for(
+            inputs.contract, weights_sha256, part.weights_sha256 if part else None
+        )
+        must_fit = confidence_fit.needs_fitting(inputs.contract, key, inputs.labelled)
         cache = self._calibration(int8, weights_sha256, part) if int8 else None
         reference = self._fp32_answers(int8.evaluation, part) if int8 else []
         with self.reporter.bar(f"Writing the {options.precision.upper()} engines"):
@@ -103,15 +110,20 @@ class _Bundler:
             else nullcontext() as reranker,
             self.target.open_engine(self.folder, inputs.checkpoint.config.shape) as engine,
         ):
-            pipeline = self._pipeline(engine, reranker)
-            accuracy = self._gate(pipeline, int8.evaluation, reference) if int8 else None
+            questions = int8.evaluation if int8 else inputs.labelled if must_fit else []
+            pipeline = self._pipeline(engine, reranker, inputs.contract)
+            written = self._generations(pipeline, questions, options.precision) if questions else []
+            accuracy = self._gate(questions, reference, written) if int8 else None
+            contract = self._fitted(key, dict(zip(questions, written, strict=True)) if must_fit else None)
             with self.reporter.bar("Recording golden results"):
                 scores = None
                 if inputs.reranker and reranker:
                     scores = golden_scores(reranker, inputs.reranker.checkpoint.tokenizer)
-                record_golden(self.folder, pipeline, self.target.name, scores)
+                record_golden(
+                    self.folder, self._pipeline(engine, reranker, contract), self.target.name, scores
+                )
         (self.folder / manifest.TOKENIZER).write_bytes(inputs.checkpoint.tokenizer_json.encode())
-        (self.folder / manifest.CONTRACT).write_bytes(inputs.contract.to_toml().encode())
+        (self.folder / manifest.CONTRACT).write_bytes(contract.to_toml().encode())
         fields = self._manifest(weights_sha256, cache, accuracy, facts, part).model_dump(mode="json")
         (self.folder / manifest.MANIFEST).write_bytes(manifest.seal(fields))
 
@@ -140,26 +152,41 @@ class _Bundler:
             part.reference(scratch / manifest.RERANKER) if part else nullcontext() as reranker,
             cpu.open_engine(scratch, checkpoint.config.shape) as engine,
         ):
-            answers = self._answers(self._pipeline(engine, reranker), questions, "Answering in FP32")
+            pipeline = self._pipeline(engine, reranker, self.inputs.contract)
+            written = self._generations(pipeline, questions, "fp32")
         shutil.rmtree(scratch, ignore_errors=True)
-        return answers
+        return _texts(written)
 
-    def _pipeline(self, engine: Engine, reranker: Reranker | None) -> Pipeline:
+    def _pipeline(self, engine: Engine, reranker: Reranker | None, contract: BundleContract) -> Pipeline:
         given = self.inputs.reranker
         reranking = (reranker, given.checkpoint.tokenizer) if reranker and given else None
-        return Pipeline(engine, self.inputs.tokenizer, self.inputs.contract, reranking=reranking)
+        return Pipeline(engine, self.inputs.tokenizer, contract, reranking=reranking)
 
-    def _gate(self, pipeline: Pipeline, questions: list[Question], reference: list[str]) -> Accuracy:
-        answers = self._answers(pipeline, questions, "Answering in INT8")
-        accuracy = gate.measure(questions, reference, answers, self.inputs.options.max_loss)
+    def _gate(self, questions: list[Question], reference: list[str], written: list[Generation]) -> Accuracy:
+        accuracy = gate.measure(questions, reference, _texts(written), self.inputs.options.max_loss)
         self.reporter.note(gate.summary(accuracy))
         gate.enforce(accuracy)
         return accuracy
 
-    def _answers(self, pipeline: Pipeline, questions: list[Question], description: str) -> list[str]:
-        with self.reporter.bar(description, len(questions)) as advance:
-            answers = pipeline.answer(Request(question.question, question.context) for question in questions)
-            return [answer.text_output for answer in counted(answers, advance)]
+    def _generations(self, pipeline: Pipeline, questions: list[Question], precision: str) -> list[Generation]:
+        """With nothing withheld, since an answer near the threshold would flip with no fault of INT8's."""
+        with self.reporter.bar(f"Answering in {precision.upper()}", len(questions)) as advance:
+            jobs = pipeline.run(Request(one.question, one.context, min_confidence=0.0) for one in questions)
+            return [job.generation for job in counted(jobs, advance)]
+
+    def _fitted(self, key: str, written: dict[Question, Generation] | None) -> BundleContract:
+        """The contract to store. With nothing `written` to fit on, the weights are the shipped ones."""
+        contract, labelled = self.inputs.contract, self.inputs.labelled
+        if contract.confidence.fit == "off":
+            return contract
+        if written is None:
+            fit = confidence_fit.shipped_fits()[key]
+        else:
+            fit = confidence_fit.fit_on(labelled, [written[question] for question in labelled], self.reporter)
+        contract = confidence_fit.with_fit(contract, fit, key)
+        origin = "the shipped weights" if written is None else "those weights"
+        self.reporter.note(f"With {origin}, min_confidence is {contract.acceptance.min_confidence:g}.")
+        return contract
 
     def _manifest(
         self,
@@ -206,3 +233,7 @@ class _Bundler:
             files=files,
             reranker=part.record if part else None,
         )
+
+
+def _texts(generations: list[Generation]) -> list[str]:
+    return [answer_of(generation).text_output for generation in generations]

@@ -11,6 +11,7 @@ import extractor
 from build_engines import calibration_cache
 from build_engines.calibration_cache import CalibrationCache, CalibrationData
 from build_engines.checkpoint import Checkpoint, open_checkpoint
+from build_engines.confidence_fit import shipped_fits
 from build_engines.generation_config import with_stop_tokens
 from build_engines.model_source import DEFAULT_MODEL
 from build_engines.reporter import Reporter
@@ -21,7 +22,7 @@ from build_engines.target import Target
 from evaluation import question_sets
 from evaluation.files.columns import Columns
 from evaluation.files.text import read_toml_text
-from evaluation.questions import Question, ReadOptions
+from evaluation.questions import Question, ReadOptions, read_questions
 from generator.bundle.contract import PRESETS, BundleContract, load_preset, parse_contract
 from generator.bundle.manifest import format_version
 from generator.bundle.tokenizer import Tokenizer
@@ -68,6 +69,7 @@ class BuildInputs:
     weight_files: dict[str, str]
     int8: Int8Inputs | None
     reranker: RerankerInputs | None
+    labelled: list[Question]  # those of --eval that a confidence could be fitted on
     sha256: str  # of contents and never of paths, so that only a real change rebuilds
 
 
@@ -81,9 +83,10 @@ def load_contract(name: str) -> BundleContract:
 
 
 def read_inputs(options: BuildOptions, target: Target, reporter: Reporter) -> BuildInputs:
-    _check_options(options)
+    contract = load_contract(options.contract)
+    _check_options(options, fits=contract.confidence.fit != "off")
     target.preflight(options.precision, options.timing_cache)
-    contract, recipe = load_contract(options.contract), target.recipe(options.precision)
+    recipe = target.recipe(options.precision)
     given = _read_int8_files(options, recipe, reporter) if options.precision == "int8" else None
     timing_cache = _timing_cache_sha256(options.timing_cache)
 
@@ -97,7 +100,9 @@ def read_inputs(options: BuildOptions, target: Target, reporter: Reporter) -> Bu
     for warning in checkpoint.warnings(contract):
         reporter.note(warning)
     tokenizer = _open_tokenizer(checkpoint, contract, options.model, reporter)
-    int8 = _int8_inputs(*given, PromptBuilder(tokenizer, contract), contract, options) if given else None
+    builder = PromptBuilder(tokenizer, contract)
+    int8 = _int8_inputs(*given, builder, contract, options) if given else None
+    labelled = _labelled(int8, builder, options) if contract.confidence.fit != "off" else []
     weight_files = {path.name: hash_file(path) for path in checkpoint.weight_files}
     everything: dict[str, Any] = {
         "format_version": format_version(reranker is not None),
@@ -115,9 +120,25 @@ def read_inputs(options: BuildOptions, target: Target, reporter: Reporter) -> Bu
     }
     if reranker:
         everything["reranker"] = [*reranker.checkpoint.identity(), reranker.weight_files]
+    if contract.confidence.fit != "off":
+        fits = {key: asdict(fit) for key, fit in shipped_fits().items()}
+        everything["confidence"] = [fits, question_sets.digest(labelled, with_answers=True)]
+    sha256 = hash_json(everything)
     return BuildInputs(
-        options, checkpoint, tokenizer, contract, recipe, weight_files, int8, reranker, hash_json(everything)
+        options, checkpoint, tokenizer, contract, recipe, weight_files, int8, reranker, labelled, sha256
     )
+
+
+def _labelled(int8: Int8Inputs | None, builder: PromptBuilder, options: BuildOptions) -> list[Question]:
+    """Never the project's own questions, which are too easy to give wrong answers."""
+    if (path := options.evaluation) is None:
+        return []
+    questions = (
+        int8.evaluation
+        if int8
+        else question_sets.askable(read_questions(path, options.read_options), builder, path, "--eval")
+    )
+    return [question for question in questions if question.answers is not None and question.context]
 
 
 def _reranker_inputs(
@@ -136,7 +157,7 @@ def _reranker_inputs(
     )
 
 
-def _check_options(options: BuildOptions) -> None:
+def _check_options(options: BuildOptions, fits: bool) -> None:
     if options.precision not in PRECISIONS:
         raise BadInputError(f"There is no precision {options.precision!r}; choose {' or '.join(PRECISIONS)}.")
     if options.max_loss is not None and not 0 <= options.max_loss <= 100:
@@ -149,7 +170,7 @@ def _check_options(options: BuildOptions) -> None:
     for flag, value in (
         ("--calibration", options.calibration),
         ("--calibration-cache", options.calibration_cache),
-        ("--eval", options.evaluation),
+        ("--eval", None if fits else options.evaluation),
         ("--max-loss", options.max_loss),
     ):
         if value is not None and options.precision != "int8":

@@ -1,26 +1,26 @@
 """A line for each stored bundle, by which a person can tell it from the others."""
 
-import tomllib
 from collections.abc import Sequence
 from datetime import UTC
 from typing import Any
 
+from build_engines.confidence_fit import as_built
 from build_engines.store import StoredBundle
-from generator.bundle.contract import PRESETS, load_preset
+from generator.bundle.contract import PRESETS, BundleContract, load_preset, parse_stored_contract
 from generator.bundle.manifest import CONTRACT, Manifest
+from generator.errors import BadInputError
 
 _KEYS_NAMED = 3
 
 
 def lines(bundles: Sequence[StoredBundle]) -> list[str]:
-    presets = {name: _flat(load_preset(name).to_toml()) for name in PRESETS}
     rows = [
         (
             bundle.manifest.bundle_id,
             f"{bundle.pushed.astimezone(UTC):%Y-%m-%dT%H:%MZ}",
             bundle.manifest.source.model or f"folder:{bundle.manifest.source.weights_sha256[:12]}",
             f"{bundle.manifest.target}/{bundle.manifest.precision}",
-            _contract(bundle, presets),
+            _contract(bundle),
             _gate(bundle.manifest),
         )
         for bundle in bundles
@@ -29,20 +29,23 @@ def lines(bundles: Sequence[StoredBundle]) -> list[str]:
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
-def _flat(contract: str) -> dict[str, Any]:
-    return {f"{name}.{key}": v for name, keys in tomllib.loads(contract).items() for key, v in keys.items()}
+def _flat(contract: BundleContract) -> dict[str, Any]:
+    return {f"{name}.{key}": v for name, keys in contract.all_keys().items() for key, v in keys.items()}
 
 
-def _contract(bundle: StoredBundle, presets: dict[str, dict[str, Any]]) -> str:
+def _contract(bundle: StoredBundle) -> str:
     """A bundle keeps no name for its contract, so this is the nearest preset and the keys that differ."""
     digest = bundle.manifest.files[CONTRACT][:8]
     try:
-        stored = _flat(bundle.contract)
-    except (ValueError, AttributeError):
-        return "damaged"
+        built = parse_stored_contract(bundle.contract, CONTRACT)
+    except BadInputError:
+        return "unreadable"
+    stored = _flat(built)
     changes = {
-        name: [key for key in {**preset, **stored} if stored.get(key) != preset.get(key)]
-        for name, preset in presets.items()
+        name: [
+            key for key, value in _flat(as_built(load_preset(name), built)).items() if value != stored[key]
+        ]
+        for name in PRESETS
     }
     name, keys = min(changes.items(), key=lambda item: len(item[1]))
     named = ",".join(key.partition(".")[2] for key in keys[:_KEYS_NAMED]) + ",..." * (len(keys) > _KEYS_NAMED)

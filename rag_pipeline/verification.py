@@ -6,6 +6,7 @@ from pathlib import Path
 
 from build_engines import repository
 from build_engines.build_inputs import load_contract
+from build_engines.confidence_fit import as_built
 from build_engines.generation_config import with_stop_tokens
 from build_engines.model_files import check_model_files, parse_config
 from build_engines.reporter import Reporter
@@ -45,10 +46,12 @@ def verify_repository(root: Path, contract: str | None, reporter: Reporter) -> M
 
 def _check_contract(bundle: Bundle, wanted: BundleContract, origin: str) -> None:
     check_capacity(wanted, bundle.manifest, origin)
-    built, wanted = bundle.contract.to_dict(), _as_recorded(wanted, bundle.manifest)
+    built = bundle.contract.all_keys()
     differences = [
         f"{section}.{key} is {built[section][key]!r} in the bundle and {value!r} in {origin}"
-        for section, keys in wanted.to_dict().items()
+        for section, keys in as_built(_as_recorded(wanted, bundle.manifest), bundle.contract)
+        .all_keys()
+        .items()
         for key, value in keys.items()
         if value != built[section][key]
     ]

@@ -43,6 +43,11 @@ def fp32_repository(built):
 
 
 @pytest.fixture(scope="session")
+def grounded_repository(built):
+    return built("grounded", "--contract", "grounded")
+
+
+@pytest.fixture(scope="session")
 def server(repository):
     """tritonserver on the default repository. Tests that damage a server start their own."""
     from rag_pipeline.launcher import Server

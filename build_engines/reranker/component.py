@@ -33,14 +33,14 @@ class RerankerBuild:
 
     def __init__(self, inputs: RerankerInputs, reporter: Reporter) -> None:
         self._inputs, self._reporter, self._checkpoint = inputs, reporter, inputs.checkpoint
-        self._weights_sha256 = self._checkpoint.weights_sha256()
+        self.weights_sha256 = self._checkpoint.weights_sha256()
         self._statistics: RerankerStatistics | None = None
         self._fp32_scores: gate.Scores = []
         self._accuracy: RerankerAccuracy | None = None
 
     def calibrate(self, cache: CalibrationCache | None, path: Path | None) -> RerankerStatistics:
         if cache and cache.reranker and path:
-            check_reranker_weights(cache.reranker, self._weights_sha256, path)
+            check_reranker_weights(cache.reranker, self.weights_sha256, path)
             self._statistics = cache.reranker
             return cache.reranker
         if path:
@@ -50,7 +50,7 @@ class RerankerBuild:
         pairs = self._inputs.calibration
         with self._reporter.bar("Calibrating the reranker", len(pairs)) as advance:
             statistics = calibrate(self._checkpoint, counted(pairs, advance), build_threads())
-        self._statistics = RerankerStatistics(self._weights_sha256, statistics)
+        self._statistics = RerankerStatistics(self.weights_sha256, statistics)
         return self._statistics
 
     @contextmanager
@@ -80,7 +80,7 @@ class RerankerBuild:
             model=self._checkpoint.source.name,
             revision=self._checkpoint.source.revision,
             weight_files=self._inputs.weight_files,
-            weights_sha256=self._weights_sha256,
+            weights_sha256=self.weights_sha256,
             shape=self._checkpoint.config.shape,
             recipe=RECIPE if self._statistics else {"name": RECIPE["name"]},
             statistics_sha256=self._statistics.statistics_sha256 if self._statistics else None,

@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import os
 import re
 import subprocess
 import sys
@@ -15,6 +16,8 @@ _LAYER = re.compile(
     r"(?:Constants|Outputs): .*TacticName: (?P<TacticName>.*?), .*Metadata: (?P<Metadata>.*)$",
     re.MULTILINE,
 )
+# See rtx_process.py. With a thread cache, the builder could be handed memory that the main heap has freed.
+_STEADY_HEAP = {"PYTHONHASHSEED": "0", "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
 
 
 def preflight() -> None:
@@ -32,6 +35,7 @@ def compile_with_rtx(graph: Path, shapes: Profile, timing_cache: bytes, replay: 
     result = subprocess.run(
         [sys.executable, "-P", "-c", code, graph.name, json.dumps(shapes)],
         cwd=graph.parent,  # so that not even the length of the folder's name reaches the builder
+        env=os.environ | _STEADY_HEAP,
         capture_output=True,
         encoding="utf-8",
         errors="replace",

@@ -13,8 +13,9 @@ from generator.bundle.frozen import Sections, contract_keys, frozen_values
 from generator.errors import BadInputError
 from generator.suggestions import closest
 
-PRESETS = ("direct", "reasoned")
-FEATURES = ("bias", "relevance", "refusal_odds", "log_probability")  # of the confidence, as its weights stand
+PRESETS = ("direct", "reasoned", "grounded")
+# Of the confidence, in the order of its weights. Stored bundles rest on this order and on their meanings.
+FEATURES = ("bias", "relevance", "refusal_odds", "log_probability", "support")
 MAX_BATCH_SIZE = 1024  # as the committed config.pbtxt files say
 
 Positive = Annotated[int, Field(ge=1)]
@@ -65,7 +66,7 @@ class AcceptanceSection(_Section):
 
 class ConfidenceSection(_Section):
     refusal: str
-    fit: bool
+    fit: Literal["off", "auto", "eval"]
     keep_right: Share
     weights: list[float]
     fitted_for: str
@@ -74,7 +75,7 @@ class ConfidenceSection(_Section):
     @classmethod
     def _has_one_for_each_feature(cls, weights: list[float]) -> list[float]:
         if weights and len(weights) != len(FEATURES):
-            raise ValueError(f"it takes {len(FEATURES)} numbers; leave it out, and set fit = true")
+            raise ValueError(f"it takes {len(FEATURES)} numbers; leave it out, and set fit to 'auto'")
         return weights
 
 
@@ -114,14 +115,21 @@ class BundleContract(_Section):
             raise ValueError("sampling excludes beams; set generation.temperature = 0 or beam_width = 1")
         return self
 
+    def all_keys(self) -> Sections:
+        """As plain JSON values."""
+        sections = {name: getattr(self, name) for name in type(self).model_fields}
+        return {
+            name: section.model_dump() if isinstance(section, _Section) else _extraction_fields(section)
+            for name, section in sections.items()
+        }
+
     def to_dict(self) -> Sections:
-        """The keys that a bundle stores, as plain JSON values: all but added ones at their frozen value."""
+        """The keys that a bundle stores: all but added ones at their frozen value."""
         stored: Sections = {}
-        for name in type(self).model_fields:
-            section, added = getattr(self, name), frozen_values("added").get(name, {})
-            keys = section.model_dump() if isinstance(section, _Section) else _extraction_fields(section)
-            if keys := {key: value for key, value in keys.items() if value != added.get(key)}:
-                stored[name] = keys
+        for name, keys in self.all_keys().items():
+            added = frozen_values("added").get(name, {})
+            if kept := {key: value for key, value in keys.items() if value != added.get(key)}:
+                stored[name] = kept
         return stored
 
     def to_toml(self) -> str:
@@ -134,7 +142,7 @@ class BundleContract(_Section):
 
 def preset_text(name: str) -> str:
     if name not in PRESETS:
-        raise BadInputError(f"There is no preset {name!r}; choose {' or '.join(PRESETS)}, or name a file.")
+        raise BadInputError(f"There is no preset {name!r}; choose {', '.join(PRESETS)}, or name a file.")
     return (resources.files("generator.bundle") / "presets" / f"{name}.toml").read_text(encoding="utf-8")
 
 

@@ -2,7 +2,7 @@
 
 from extractor.stops import Stops
 from generator.characters import UNKNOWN
-from generator.decoding.confidence import confidence
+from generator.decoding.confidence import confidence, features
 from generator.decoding.generation import Choice, Generation
 from generator.reading.citations import Citer
 from generator.reading.excerpts import NOT_A_PASSAGE
@@ -15,7 +15,7 @@ def answer_of(generation: Generation) -> Answer:
     if generation.choice is None:
         raise ValueError("the generation has not finished")
     choice, source = _cited(generation, generation.choice)
-    chosen, sure = generation.chosen, confidence(generation, choice.answer, source[0])
+    chosen, sure = generation.chosen, confidence(generation, choice.answer, source)
     if generation.retried:
         choice = choice._replace(method=f"beam_fallback:{choice.method}")
     if choice.answer and sure < generation.min_confidence:
@@ -36,6 +36,13 @@ def answer_of(generation: Generation) -> Answer:
         confidence=sure,
         passages_read=tuple(dict.fromkeys(excerpt.passage for excerpt in generation.excerpts[:-1])),
     )
+
+
+def answer_and_features(generation: Generation) -> tuple[str, list[float]]:
+    """What the confidence is fitted on, with nothing withheld. Both are empty where there is no answer."""
+    assert generation.choice
+    choice, source = _cited(generation, generation.choice)
+    return (choice.answer, features(generation, source)) if choice.answer else ("", [])
 
 
 def _cited(generation: Generation, choice: Choice) -> tuple[Choice, tuple[int, int, int]]:

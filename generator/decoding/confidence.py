@@ -7,25 +7,26 @@ import numpy as np
 
 from generator.decoding.generation import Generation
 from generator.portable_math import exp
+from generator.reading.evidence import nearness_of_question
 
 
-def features(generation: Generation, answer: str, passage: int) -> list[float]:
-    """In the order of `contract.FEATURES`. `passage` is the one that `answer` cites, or -1."""
-    return [
-        1.0,
-        max(generation.relevance, default=0.0),
-        generation.refusal_odds,
-        generation.chosen.log_probability,
-    ]
+def features(generation: Generation, source: tuple[int, int, int]) -> list[float]:
+    """In the order of `contract.FEATURES`. `source` is the answer's citation."""
+    (passage, start, end), support = source, 0.0
+    for index, offset, text in generation.excerpts[:-1]:
+        if index == passage and offset <= start < offset + len(text):
+            support = nearness_of_question(generation.excerpts[-1].text, text, start - offset, end - offset)
+    relevance = max(generation.relevance, default=0.0)
+    return [1.0, relevance, generation.refusal_odds, generation.chosen.log_probability, support]
 
 
-def confidence(generation: Generation, answer: str | None, passage: int) -> float:
+def confidence(generation: Generation, answer: str | None, source: tuple[int, int, int]) -> float:
     """An FP32 value, the same on every CPU."""
     if not generation.candidates:
         return 0.0
     if not generation.weights:
         return _exp(min(generation.chosen.log_probability, 0.0))
-    return logistic(generation.weights, features(generation, answer, passage)) if answer else 0.0
+    return logistic(generation.weights, features(generation, source)) if answer else 0.0
 
 
 def logistic(weights: Sequence[float], values: Sequence[float]) -> float:

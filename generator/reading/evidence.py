@@ -24,6 +24,12 @@ def is_verdict(answer: str) -> bool:
     return answer.casefold() in _VERDICTS
 
 
+def nearness_of_question(question: str, text: str, start: int, end: int) -> float:
+    """From 0 to 1: how much of the question stands near `text[start:end]`, and how near."""
+    asked = set(terms(question))
+    return math.fsum(_Located(text, asked).nearness(start, end).values()) / max(len(asked), 1)
+
+
 class Evidence:
     """The question's words in the excerpts. The nearer and the rarer, the more they support a place."""
 

@@ -85,12 +85,12 @@ class Index:
             return self.windows
         return [self.windows[at] for at in sorted(self._linked_scores()[1][:count])]
 
-    def link(self, passage: int, named: Container[str]) -> float:
-        """How much of a passage's subject is in `named`."""
-        return self.share(self._subjects[passage], named)
+    def subject(self, passage: int) -> list[str]:
+        return self._subjects[passage]
 
-    def share(self, some: list[str], named: Container[str]) -> float:
-        """How much of the terms `some` is in `named`, weighed by rarity."""
+    def link(self, passage: int, named: Container[str]) -> float:
+        """How much of a passage's subject is in `named`, weighed by rarity."""
+        some = self._subjects[passage]
         rarities = list(map(self._rarity, some))
         found = (rarity for term, rarity in zip(some, rarities, strict=True) if term in named)
         return math.fsum(found) / math.fsum(rarities) if some else 0

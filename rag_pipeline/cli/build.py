@@ -58,7 +58,8 @@ def build(
         str,
         typer.Option(
             metavar="FILE_OR_PRESET",
-            help="The prompt, delimiters and limits: direct, reasoned, or a TOML file that overrides direct.",
+            help="The prompt, passages and limits: direct, grounded (for real documents), reasoned, or a "
+            "TOML file that overrides direct.",
         ),
     ] = "direct",
     calibration: Annotated[
@@ -82,7 +83,8 @@ def build(
         typer.Option(
             "--eval",
             metavar="FILE",
-            help="Other questions, best with answers, on which INT8 is compared with FP32.",
+            help="Other questions, best with answers, on which INT8 is compared with FP32. A contract "
+            "such as grounded also fits its confidence on them, where no weights are shipped.",
             rich_help_panel=_INT8,
         ),
     ] = None,

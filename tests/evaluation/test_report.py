@@ -90,7 +90,7 @@ def test_a_report_with_little_in_it_still_has_its_page(rows, plots):
 
 
 def test_the_page_leads_with_the_surest_mistake_and_keeps_text_as_text():
-    awkward = row(MARKUP, 0.97, (MARKUP[:6],), (0,), (f"Before {MARKUP} after",), question=f"Why {MARKUP}")
+    awkward = row(MARKUP, 0.97, ("1887",), (0,), (f"Before {MARKUP} after",), question=f"Why {MARKUP}")
     html = render_page(evaluate([*ROWS, awkward], 0.5, 0.1))
     page = Page(html)
     assert page.is_inert() and page.text.count(MARKUP) == 5

@@ -56,6 +56,15 @@ def test_weights_give_the_log_odds(weights, odds):
     assert result.confidence == pytest.approx(1 / (1 + math.exp(-odds)), abs=1e-5)
 
 
+def test_support_is_higher_where_the_questions_words_stand_by_the_answer():
+    def support(passage):
+        pipeline = scripted_pipeline("Oslo", contract=weighted(support=1))
+        return next(pipeline.answer([Request("Which capital?", (passage,))])).confidence
+
+    apart = support("The capital is far off. It rains a lot in Oslo.")
+    assert support("The capital is Oslo.") > apart > support("The capital is Bergen.") == 0.5
+
+
 def test_a_whole_prompt_is_beyond_the_weights():
     result = answer("Oslo", "Bergen", context=None, contract=weighted(bias=-9))
     assert result.confidence == pytest.approx(LIKELIER, abs=1e-5)

@@ -50,7 +50,9 @@ def test_each_outcome_is_counted_once_and_in_its_place(server):
     answers = []
 
     def traffic(client):
-        answers.extend(client.ask_many([QUESTION] * 2, [PASSAGE, [PASSAGE, *["Waves break."] * 300]]))
+        answers.extend(
+            client.ask_many([QUESTION] * 2, [PASSAGE, [PASSAGE, *(f"Wave {n} breaks." for n in range(300))]])
+        )
         answers.append(list(client.stream(QUESTION, PASSAGE))[-1])
         answers.append(client.ask(QUESTION, PASSAGE, max_tokens=1))
         answers.append(client.ask(QUESTION, []))

@@ -40,7 +40,7 @@ def walk_on(folder, blue):
     )
     threshold = json.loads((folder / "eval.json").read_bytes())["min_confidence"]
     assert live == old != new and threshold > 0
-    assert re.search(rf"(?m)^{new} .*folder:.*min_confidence", shown)
+    assert re.search(rf"(?m)^{new} .* folder:.* gate passed", shown)
     verdict = re.search(rf"(?m)^ACCEPTED .*min_confidence goes from 0.0 to {threshold}\.", shown)
     assert verdict and shown.splitlines()[-1].startswith("PASSED"), shown
     assert all("<svg" in (folder / name).read_text("utf-8") for name in ("eval.html", "compare.html"))

@@ -11,7 +11,7 @@ from unittest import mock
 
 from generator.engines import arithmetic, cpu
 from generator.engines.kernels import engine as cpu_kernels
-from generator.engines.kernels import numerics, rows, t5
+from generator.engines.kernels import numerics, program, rows, t5
 from generator.engines.kernels.language import FLOATS, INTS, LANES, Variable
 from generator.engines.kernels.program import Machine
 
@@ -32,7 +32,10 @@ def _batch_quantizer(self, read, levels):
 class _PerBatchEngine(cpu_kernels.KernelEngine):
     def __init__(self, files, shape, threads, isa):
         super().__init__(files, shape, threads, isa)
-        with mock.patch.object(rows.Quantize, "_quantizer", _batch_quantizer):
+        with (
+            mock.patch.object(rows.Quantize, "_quantizer", _batch_quantizer),
+            mock.patch.object(program, "cached", lambda _, compile_code: compile_code()),
+        ):
             self._shared_scales = Machine(isa, t5.KERNELS, self._model.constants)
 
     def _step(self, steps):
