@@ -1,7 +1,8 @@
 """The extractor's accuracy and speed, beside a regular expression and Haystack's AnswerBuilder.
 
-    python benchmarks/extraction.py generations.jsonl --cases extraction-cases.jsonl [--scaling [SIZE]]
+    python -m benchmarks.extraction generations.jsonl --cases extraction-cases.jsonl [--scaling [SIZE]]
 
+With --harnesses, also Math-Verify and lm-evaluation-harness, which benchmarks/peers/install.sh installs.
 Times are CPU time, the best of several passes.
 """
 
@@ -15,6 +16,7 @@ import zlib
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from extractor import Contract, StreamExtractor, extract
@@ -35,6 +37,10 @@ HOSTILE = {
     "open tags": ("", "<answer><think>"),
     "escapes": ('"answer": "', "\\n"),
     "Markdown": ("Answer: ", "*"),
+    "citation markers": ("Answer: Oslo", " [1]"),
+    "indexes": ("Answer: ", "a[1]"),
+    "boxes": ("", "\\boxed{1}, "),
+    "reasoning": ("", "[THINK]a[/THINK]assistantfinal"),
 }
 
 
@@ -145,6 +151,17 @@ def _report(rows: list[Row], cases: list[Row]) -> None:
     print(f"| extractor, held-out half | {' | '.join(shares)} | | |")
 
 
+def _report_harnesses(rows: list[Row]) -> None:
+    from benchmarks.peers.harnesses import peers
+
+    print("\n| Peer | Rows | Peer right | Extractor right |\n|-|-|-|-|")
+    for name, is_for, read in peers():
+        chosen = list(filter(is_for, rows))
+        theirs = fmean(read(row) for row in chosen)
+        own = fmean(is_right(row["expected"], ours(row)) for row in chosen)
+        print(f"| {name} | {len(chosen)} | {theirs:.1%} | {own:.1%} |")
+
+
 def _stream(text: str, contract: Contract) -> None:
     stream = StreamExtractor(contract)
     for character in text:
@@ -178,6 +195,7 @@ def main() -> None:
         "generations", type=Path, nargs="?", help="rows of id, text, delimiters, expected, label"
     )
     parser.add_argument("--cases", type=Path, help="small inputs, each with its exact result")
+    parser.add_argument("--harnesses", action="store_true", help="also run two evaluation harnesses")
     parser.add_argument(
         "--scaling",
         type=int,
@@ -191,6 +209,8 @@ def main() -> None:
         parser.error("name a file of generations, or ask for --scaling")
     if arguments.generations:
         _report(_read(arguments.generations), _read(arguments.cases))
+    if arguments.harnesses:
+        _report_harnesses(_read(arguments.generations))
     if arguments.scaling:
         _report_scaling(arguments.scaling)
 

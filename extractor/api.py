@@ -117,7 +117,9 @@ def _prepare(contract: object, prompt: Chunk | None, tokenizer: object) -> tuple
         detokenizer.flush()
         buffer.advance()
         prompt = buffer.text(0, buffer.limit)
-    return Setting(contract, prompt) if prompt else setting_without_prompt(contract), vocabulary
+    tokens = vocabulary.special_tokens if vocabulary else ()
+    setting = Setting(contract, prompt, tokens) if prompt else setting_without_prompt(contract, tokens)
+    return setting, vocabulary
 
 
 def _candidates(given: object) -> Sequence[object]:

@@ -5,14 +5,19 @@ from collections.abc import Callable
 
 import regex
 
+from extractor.citations import MARKER, NEXT_MARKER, is_citation
 from extractor.delimiters import Delimiter, Kind
 from extractor.grammar import Grammar
 from extractor.opening import Opening
 from extractor.partial_answer import PartialAnswer, Tidied
-from extractor.patterns import FIRST_VISIBLE, WORD_END, Pattern
+from extractor.patterns import FIRST_VISIBLE, WORD_END, Choice, Pattern
 from extractor.text_buffer import Hit, TextBuffer, Waiting
 
 _JSON_NULL = Pattern(f"(?:null|None){WORD_END}")
+_OPTION_WITH_REASON = Pattern(
+    r"\*{0,2}(?:[A-HJ]\)?|\([A-Ja-e]\))\*{0,2}"
+    r"(?=[,;:.]? (?:[-–—] |\()?(?:(?i:(?:this is )?because|since)|as|given|due to|which) )"
+)
 
 
 class BodyReader:
@@ -40,6 +45,9 @@ class BodyReader:
             answer = PartialAnswer(start, self._abstention)
             return (yield from self._until(grammar.paired_end[delimiter], start, answer, depth=1))
         answer = PartialAnswer(start, self._abstention, sentence=opening.sentence, closer=opening.closer)
+        if option := (yield from self._buffer.match(_OPTION_WITH_REASON, start)):
+            answer.add(self._buffer.text(start, option.end))
+            return answer, Hit("done", option.end, option.end)
         ends = grammar.sentence_end if opening.sentence else grammar.label_end
         return (yield from self._until(grammar.paragraph_end if opening.block else ends, start, answer))
 
@@ -67,13 +75,27 @@ class BodyReader:
         return (yield from self._until(grammar.scalar_end, start, answer))
 
     def _until(
-        self, ends: Pattern, position: int, answer: PartialAnswer, depth: int = 0, keep_closer: bool = False
+        self,
+        ends: Pattern | Choice,
+        position: int,
+        answer: PartialAnswer,
+        depth: int = 0,
+        keep_closer: bool = False,
     ) -> Waiting[tuple[PartialAnswer, Hit | None]]:
         buffer, self.answer, in_string = self._buffer, answer, False
         while hit := (yield from buffer.search(ends, position, answer.add)):
             kind, position = hit.kind, hit.end
             if kind == "filler":
                 answer.replace(hit.start, hit.end, "")
+                continue
+            if kind == "citation":
+                position = yield from self._skip_citations(hit.start, answer)
+                if answer.ends_sentence and (
+                    position > hit.start or buffer.text(position, hit.end)[0] == " "
+                ):
+                    return answer, Hit("done", position, position)
+                if position == hit.start:
+                    answer.add(buffer.text(position, position := hit.end))
                 continue
             text = buffer.text(hit.start, hit.end)
             if kind == "escape":
@@ -94,3 +116,14 @@ class BodyReader:
                 break
             answer.add(text)
         return answer, hit
+
+    def _skip_citations(self, position: int, answer: PartialAnswer) -> Waiting[int]:
+        """Take out the run of markers that begins here, if one does, and return where it ends."""
+        buffer = self._buffer
+        marker = yield from buffer.match(MARKER, position)
+        if marker and is_citation(answer.tail, buffer.text(position, marker.end)):
+            while marker:
+                answer.cite(position, marker.end, buffer.text(position, marker.end).lstrip(", "))
+                position = marker.end
+                marker = yield from buffer.match(NEXT_MARKER, position)
+        return position

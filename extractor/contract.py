@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from extractor.delimiters import parse_delimiter
+from extractor.markers import BOX, parse_block
 from extractor.patterns import BLANKS
 from extractor.result import RAGExtractorError
 
@@ -17,6 +18,7 @@ COMMON_DELIMITERS = (
     '"final_answer":',
     "Finish[...]",
     "####",
+    "...".join(BOX),
 )
 RUN_ON_LABELS = ("Question:", "Q:", "Problem:", "Context:", "Passage:", "Instruction:", "User:", "Human:")
 ABSTENTIONS = (
@@ -45,15 +47,18 @@ class Contract:
     require_delimiter: bool = True  # if false, a text with no delimiter is the answer, with status ok
     run_on: Sequence[str] = RUN_ON_LABELS  # after an answer, a line that begins so starts another question
     abstentions: Sequence[str] = ABSTENTIONS  # answers that mean that there is none
+    reasoning: Sequence[str] = ()  # formats of reasoning beside the built-in ones, such as "<a>...</a>"
 
     def __post_init__(self) -> None:
-        for name in ("delimiters", "stop", "run_on", "abstentions"):
+        for name in ("delimiters", "stop", "run_on", "abstentions", "reasoning"):
             object.__setattr__(self, name, _as_tuple(name, getattr(self, name), str))
         object.__setattr__(self, "stop_token_ids", _as_tuple("stop_token_ids", self.stop_token_ids, int))
-        for name in ("delimiters", "run_on", "abstentions"):
+        for name in ("delimiters", "run_on", "abstentions", "reasoning"):
             _check_phrases(name, getattr(self, name))
         for delimiter in self.delimiters:
             parse_delimiter(delimiter)
+        for block in self.reasoning:
+            parse_block(block)
         if "" in self.stop:
             raise RAGExtractorError("stop holds an empty string, which would end every text; remove it.")
         if (least := min(self.stop_token_ids, default=0)) < 0:

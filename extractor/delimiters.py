@@ -7,6 +7,7 @@ from functools import lru_cache
 
 import regex
 
+from extractor.markers import BOX
 from extractor.patterns import BLANKS, END
 from extractor.result import RAGExtractorError
 
@@ -44,6 +45,8 @@ _PROSE = (
     r"(?! (?i:not|based|given|supported|derived|obtained|found|calculated|determined|consistent|because"
     r"|(?:indeed |in)?correct|wrong)[ ,.])"
 )
+_QUALIFIER = r"(?:(?:correct|final|best|closest) )?"  # "the answer is" finds "the correct answer is"
+_COPULAS = ("是", "为", "為", "は", "है", "हैं")  # as "is" ends "the answer is"
 _OTHER_WIDTH = {unicodedata.normalize("NFKC", chr(code)): chr(code) for code in range(0xFF01, 0xFF9E)}
 
 
@@ -65,7 +68,7 @@ def parse_delimiter(written: str) -> Delimiter:
         return Delimiter(Kind.BRACKET, text, BRACKETS[text[-1]], must_close=True)
     if regex.search(r"\w", text):
         text = text.replace("**", "").strip(BLANKS)  # Markdown is forgiven, so it is not demanded
-    is_phrase = _has_case(text[-1]) and " " in text
+    is_phrase = (_has_case(text[-1]) and " " in text) or text.endswith(_COPULAS)
     return Delimiter(Kind.PHRASE if is_phrase else Kind.LABEL, text)
 
 
@@ -80,8 +83,10 @@ def opener_pattern(delimiter: Delimiter, alone: bool) -> str:
     if opener == "####" and not alone:
         # GSM8K's mark is also a Markdown heading, so among others it counts only before a number.
         return rf"####(?=[ \t]{{0,4}}[-$]{{0,2}}\d[\d,./]{{0,32}}[ \t]{{0,4}}(?:[\r\n<]|{END}))"
-    if delimiter.kind is Kind.PHRASE:
-        return rf"{spell(opener)}(?![\p{{L}}\d'’]){_PROSE}"
+    if delimiter.kind is Kind.PHRASE and _has_case(opener[-1]):
+        head, _, tail = opener.partition(" answer ")
+        words = f"{spell(head)}{_WIDE_GAP}{_QUALIFIER}{spell(f'answer {tail}')}" if tail else spell(opener)
+        return rf"{words}(?![\p{{L}}\d'’]){_PROSE}"
     if len(opener) > 2 and opener[-1] in ":：":
         # As a Markdown heading, a label needs no colon.
         heading = r"(?<=(?:#[ ]|\*\*)(?:\p{L}{1,12} ){0,4}\p{L}{1,12})\*{0,2}[ \t\r]{0,4}(?=\n)"
@@ -91,6 +96,8 @@ def opener_pattern(delimiter: Delimiter, alone: bool) -> str:
 
 def spell(text: str) -> str:
     """A pattern for `text` in any case or width, and with stray white space anywhere in it."""
+    if text in BOX:
+        return regex.escape(text)  # one token, so it has one spelling
     words = unicodedata.normalize("NFKC", text).split() or [text]
     first = words[0][0]
     source = _WIDE_GAP.join(_GAP.join(map(_forms, word)) for word in words)

@@ -4,18 +4,10 @@ from functools import lru_cache
 
 import regex
 
+from extractor import citations
 from extractor.delimiters import Delimiter, Kind, opener_pattern, parse_delimiter, spell
-from extractor.patterns import (
-    END,
-    END_TOKEN,
-    FILLER_TOKEN,
-    THINK_CLOSE,
-    THINK_OPEN,
-    TURN_TOKEN,
-    Pattern,
-    any_of,
-    named,
-)
+from extractor.markers import END_TOKEN, FILLER_TOKEN, STRIPPED_MARK, Markers
+from extractor.patterns import END, Choice, Pattern, any_of, named
 
 # Words that belong to the delimiter after them: "So the final answer is".
 _LEAD_WORD = r"(?i:so|thus|hence|therefore|the|my|final|correct|short),?[ ]"
@@ -24,6 +16,13 @@ _LEAD_IN = rf"(?:[#*]{{1,6}} ?)?(?:{_LEAD_WORD}){{0,4}}"
 _LEAD_IN_START = r"(?:\n|(?=[#*STHMFC])(?<=[ ]))"
 _LINE_START = r"\n[ \t]{0,8}(?:#{1,6} ?)?\*{0,2}"
 _ASIDE = r"(?i:explanation|reasoning|rationale|justification|thought|observation)\*{0,2}:"
+_SOURCES = r"(?i:sources|references|citations)"
+# A list of sources: under a label or a heading, perhaps below a rule, or within the line after a sentence.
+_SOURCE_LIST = (
+    r"\n(?:---\s{1,4})?[ \t]{0,8}(?:#{1,6} ?)?\*{0,2}(?i:source|reference|citation)"
+    rf"(?:[sS]?\*{{0,2}}[:：]|(?<=[#*] ?\w{{6,9}})[sS]?\*{{0,2}}[ \r]{{0,2}}(?:\n|{END}))"
+    r"| (?:SOURCES?|(?<=[.\]] )(?:Sources?|References|Citations)):"
+)
 
 _ABBREVIATION = (
     r"(?<![\p{L}\d])(?:\p{Lu}|\p{L}\.\p{L}|Mrs?|Ms|Dr|Prof|St|Mt|Ft|Jr|Sr|Inc|Ltd|Co|Corp|Bros|Gen|Rev"
@@ -33,7 +32,7 @@ _NEW_SENTENCE = r"[ ]{0,2}(?:The|This|That|These|There|It|I|We|In|If|So|Thus|The
 _SENTENCE_END = any_of(
     [
         rf"""[ \t](?<=\.[*_"”)]{{0,3}}.)(?:(?<!(?:{_ABBREVIATION}|\.\.).)|(?={_NEW_SENTENCE}))""",
-        r"。",
+        r"(?:です)?[。｡।॥](?![\[【])|．(?!\d)|[！？]|，(?:因为|因為|所以|但)",
         r"\n(?<![:,\[][ \r]{0,2}\n)",
         # A clause that explains the answer.
         r" (?:because|which is) |, (?:because|since|as|so|but|which|where|there) ",
@@ -53,9 +52,10 @@ class Grammar:
     final     the text is over: an end token, or a white-space stop inside an answer
     run_on    another question or turn begins
     done      the answer is complete, and the text goes on
-    aside     the same, where an explanation follows under a label of its own
+    aside     the same, where an explanation or a list of sources follows under a label of its own
     think     a reasoning block opens; `thought` is its closer
     filler    a token that is no part of the answer
+    citation  what may begin a citation marker
     """
 
     def __init__(
@@ -64,7 +64,10 @@ class Grammar:
         blank_stops: tuple[str, ...],
         run_on: tuple[str, ...],
         pick: str,
+        markers: Markers,
     ) -> None:
+        self.markers = markers
+        turn = markers.turn
         parsed = sorted(dict.fromkeys(map(parse_delimiter, delimiters)), key=lambda d: -len(d.opener))
         self.delimiters = {f"d{index}": delimiter for index, delimiter in enumerate(parsed)}
         openers = {name: opener_pattern(d, len(parsed) == 1) for name, d in self.delimiters.items()}
@@ -75,49 +78,55 @@ class Grammar:
         final = END_TOKEN + "".join(
             "|" + regex.escape(stop).replace("\\\n", r"\r?\n") for stop in blank_stops
         )
-        blocks = {"think": THINK_OPEN, "thought": THINK_CLOSE}
+        blocks = {"think": markers.opener, "thought": markers.closer}
 
         self.openers = named(**openers)
-        self.before_answer = named(**openers, **blocks, final=END_TOKEN)
-        self.after_answer = named(**openers, **blocks, final=final, run_on=f"{TURN_TOKEN}|{next_question}")
-        self.answer_start = named(
-            led_in=_LEAD_IN + any_of(openers.values()),
-            think=THINK_OPEN,
-            final=END_TOKEN,
-            run_on=rf"{TURN_TOKEN}|(?:#{{1,6}} ?)?\*{{0,2}}{label}",
-            aside=rf"\*{{0,2}}{_ASIDE}",
-            filler=f"{FILLER_TOKEN}|{THINK_CLOSE}",
+        self.before_answer = Choice(self.openers, named(**blocks, final=END_TOKEN), STRIPPED_MARK)
+        self.after_answer = Choice(
+            self.openers, named(**blocks, final=final, run_on=f"{turn}|{next_question}"), STRIPPED_MARK
         )
+        no_answer_begins = named(
+            **blocks,
+            final=END_TOKEN,
+            run_on=rf"{turn}|(?:#{{1,6}} ?)?\*{{0,2}}{label}",
+            aside=rf"\*{{0,2}}(?:{_ASIDE}|{_SOURCES}\*{{0,2}}:)",
+            filler=FILLER_TOKEN,
+        )
+        self.answer_start = Choice(named(led_in=_LEAD_IN + any_of(openers.values())), no_answer_begins)
 
-        self._always = {"final": final, "run_on": TURN_TOKEN, "filler": FILLER_TOKEN}
+        self._always = {"final": final, "run_on": turn, "filler": FILLER_TOKEN}
         # A phrase or a box may stand inside an answer, unless it is taken as a correction.
         inner = (Kind.PHRASE, Kind.BRACKET) if pick == "first" else ()
         another = any_of(openers[name] for name, d in self.delimiters.items() if d.kind not in inner)
-        open_ended = self._always | {"run_on": f"{TURN_TOKEN}|{next_question}"}
-        think = f"{THINK_OPEN}|{THINK_CLOSE}"
+        open_ended = self._always | {"run_on": f"{turn}|{next_question}"}
+        aside = f"{_LINE_START}{_ASIDE}|{_SOURCE_LIST}"
+        # A stream that flows would hold back each last "a".
+        stripped = [STRIPPED_MARK] * (pick == "last")
+        cited = {"citation": citations.MAY_BEGIN}
 
-        def ending_at(done: str) -> Pattern:
-            led_in = _LEAD_IN_START + _LEAD_IN + another
-            return named(
-                delimiter=another, **open_ended, aside=_LINE_START + _ASIDE, done=done, led_in=led_in
-            )
+        delimiter, led_in = named(delimiter=another), named(led_in=_LEAD_IN_START + _LEAD_IN + another)
 
-        self.whole_end = named(**open_ended, done=THINK_OPEN)
-        self.label_end = ending_at(think)
-        self.sentence_end = ending_at(f"{think}|{_SENTENCE_END}")
-        self.paragraph_end = ending_at(f"{think}|{_BLANK_LINE}")
+        def ending_at(done: str) -> Choice:
+            ends = named(**blocks, **open_ended, aside=aside, **cited, done=done)
+            return Choice(delimiter, ends, *stripped, led_in)
+
+        self.whole_end = named(think=markers.opener, **open_ended, aside=_SOURCE_LIST, **cited)
+        self.label_end = ending_at("")
+        self.sentence_end = ending_at(_SENTENCE_END)
+        self.paragraph_end = ending_at(_BLANK_LINE)
         self.scalar_end = named(**self._always, close=r"[,}\r\n]")
         self.string_end = {
-            quote: named(escape=_JSON_ESCAPE, close=quote, **self._always) for quote in ("'", '"')
+            quote: named(escape=_JSON_ESCAPE, close=quote, **self._always, **cited) for quote in ("'", '"')
         }
         self.nested_end = named(**self._always, escaped=r"\\.", quote='"', open=r"[\[{]", close=r"[\]}]")
         self.paired_end = {d: self._paired_end(d, openers[name]) for name, d in self.delimiters.items()}
 
-    def _paired_end(self, delimiter: Delimiter, opener: str) -> Pattern:
+    def _paired_end(self, delimiter: Delimiter, opener: str) -> Pattern | Choice:
         if delimiter.kind is Kind.BRACKET:
             brackets = {"open": regex.escape(delimiter.opener[-1]), "close": regex.escape(delimiter.closer)}
             return named(**self._always, escaped=r"\\[\\{}]", **brackets)
-        return named(close=delimiter.closer and spell(delimiter.closer), reopen=opener, **self._always)
+        closer = delimiter.closer and spell(delimiter.closer)
+        return Choice(named(close=closer, reopen=opener), named(**self._always, citation=citations.MAY_BEGIN))
 
 
 def _label(text: str) -> str:

@@ -49,7 +49,8 @@ def read_opening(buffer: TextBuffer, delimiter: Delimiter, hit: Hit) -> Waiting[
     if not delimiter.is_open_ended:
         return Opening(delimiter), hit.end
     before = buffer.before(hit.start)
-    colon = (yield from buffer.match(_COLON, hit.end)) if delimiter.opener[-1].isalpha() else None
+    ends_in_word = delimiter.opener[-1].isalpha() or delimiter.kind is Kind.PHRASE
+    colon = (yield from buffer.match(_COLON, hit.end)) if ends_in_word else None
     position = colon.end if colon else hit.end
     written = buffer.text(hit.start, position)
     # "So the final answer: Paris." is a sentence too.

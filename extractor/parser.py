@@ -1,10 +1,12 @@
 """One text, from its first chunk to its result. Whole texts and streams both go through here."""
 
+from dataclasses import replace
 from functools import lru_cache
 
 from extractor.contract import COMMON_DELIMITERS, Contract
 from extractor.grammar import grammar_for
 from extractor.guess import guess
+from extractor.markers import markers_for
 from extractor.partial_answer import Tidied
 from extractor.prompt_clues import PromptClues, labels_of, skip_noise
 from extractor.result import Extraction, Status
@@ -26,26 +28,39 @@ def _run_on_labels(labels: tuple[str, ...], delimiters: tuple[str, ...]) -> tupl
     )
 
 
+def _marks_among(tokens: tuple[str, ...], contract: Contract) -> tuple[str, ...]:
+    """A special token that the contract names has the meaning given there."""
+    if not tokens:
+        return ()
+    named = "\0".join((*contract.delimiters, *contract.abstentions))
+    return tuple(token for token in tokens if token not in named)
+
+
 class Setting:
     """What a contract and a prompt come to. Candidates share it."""
 
-    def __init__(self, contract: Contract, prompt: str) -> None:
+    def __init__(self, contract: Contract, prompt: str, special_tokens: tuple[str, ...]) -> None:
         self.contract = contract
         self.stops = _stops_for(tuple(contract.stop))
         blank_stops = tuple(filter(str.isspace, contract.stop))
         labels = (*contract.run_on, *labels_of(prompt)) if contract.run_on and prompt else contract.run_on
         run_on = _run_on_labels(tuple(labels), tuple(contract.delimiters))
-        self._key = blank_stops, run_on, contract.pick
+        markers = markers_for(tuple(contract.reasoning), _marks_among(special_tokens, contract))
+        self._key = blank_stops, run_on, contract.pick, markers
         self.prompt = PromptClues(prompt, grammar_for(tuple(contract.delimiters), *self._key))
 
-    def lenient_scanner(self, buffer: TextBuffer) -> Scanner:
-        grammar = grammar_for((*self.contract.delimiters, *COMMON_DELIMITERS), *self._key)
-        return Scanner(buffer, self.contract, PromptClues(self.prompt.text, grammar), lenient=True)
+    def lenient_scanner(self, buffer: TextBuffer, own: bool) -> Scanner:
+        """For the contract's `own` delimiters, or the common ones. One grammar of both would have to be
+        compiled for each contract, and is the largest."""
+        prompt = (
+            self.prompt if own else PromptClues(self.prompt.text, grammar_for(COMMON_DELIMITERS, *self._key))
+        )
+        return Scanner(buffer, self.contract, prompt, lenient=True)
 
 
 @lru_cache(maxsize=128)
-def setting_without_prompt(contract: Contract) -> Setting:
-    return Setting(contract, "")
+def setting_without_prompt(contract: Contract, special_tokens: tuple[str, ...]) -> Setting:
+    return Setting(contract, "", special_tokens)
 
 
 class OutputParser:
@@ -82,6 +97,11 @@ class OutputParser:
             self._over = next(self._steps, True) is True
 
     def finish(self, cut_off: bool) -> Extraction:
+        result = self._answer(cut_off)
+        span = self._scanner.reasoning_span
+        return replace(result, reasoning_span=span) if span else result
+
+    def _answer(self, cut_off: bool) -> Extraction:
         self.buffer.complete()
         self.buffer.advance()
         if not self._over:
@@ -106,9 +126,12 @@ class OutputParser:
         return _result(answer, "truncated" if cut_off and not ended else "ok", "whole_text")
 
     def _other_delimiter(self, cut_off: bool) -> Extraction | None:
-        scanner = self._setting.lenient_scanner(self.buffer)
-        _now(scanner.scan(self._scanner.prose_start))
-        found = scanner.found
+        found = None
+        for own in (True, False) if self._scanner.passed_over or self._scanner.in_reasoning else (False,):
+            scanner = self._setting.lenient_scanner(self.buffer, own)
+            _now(scanner.scan(self._scanner.prose_start))
+            if found := scanner.found:
+                break
         return found and _result(
             found.answer, _status(found, cut_off, "fallback"), "other_delimiter", is_guess=True
         )
@@ -126,7 +149,7 @@ class OutputParser:
 def _read(buffer: TextBuffer, setting: Setting, scanner: Scanner) -> Waiting[None]:
     start = (yield from setting.prompt.skip_echo(buffer)) if setting.prompt.text else 0
     buffer.obey_stops(setting.stops, start)
-    yield from scanner.scan((yield from skip_noise(buffer, start)))
+    yield from scanner.scan(start)
 
 
 def _now(steps: Waiting[T]) -> T:
@@ -146,4 +169,6 @@ def _status(found: Found, cut_off: bool, otherwise: Status) -> Status:
 def _result(answer: Tidied, status: Status, method: str, is_guess: bool = False) -> Extraction:
     if answer.rejection:
         return Extraction(None, "no_answer", answer.rejection.replace("empty_answer", "empty_output"))
-    return Extraction(answer.text, status, method, span=answer.span, is_guess=is_guess)
+    return Extraction(
+        answer.text, status, method, span=answer.span, is_guess=is_guess, citations=answer.citations
+    )

@@ -40,12 +40,15 @@ _PLACEHOLDER = regex.compile(
 )
 _KEEPS_FULL_STOP = regex.compile(r"(?r)(?:\b(?:\p{L}\.\p{L}|Jr|Sr|Inc|Ltd|Co|Corp|Bros|etc)|\.)\.")
 _FENCE = "```"
+_FULL_STOPS = ".。｡।॥"
+_TAIL = 64
 
 
 class Tidied(NamedTuple):
     text: str
     span: tuple[int, int]
     rejection: str  # why this is no answer, or ""
+    citations: tuple[str, ...] = ()
 
 
 class PartialAnswer:
@@ -68,9 +71,11 @@ class PartialAnswer:
         self._sentence = sentence
         self._closer = closer
         self._wrapped = None if verbatim else _WRAPPED_IN_SENTENCE if sentence else _WRAPPED
-        self._trailing = BLANKS + "`" + closer + "." * sentence  # all that `tidy` may take off the end
+        self._trailing = BLANKS + "`" + closer + _FULL_STOPS * sentence  # what `tidy` may take off the end
         self._parts: list[str] = []
         self._length = 0
+        self.tail = ""  # the last characters
+        self._citations: dict[str, None] = {}
         # After a replacement, the answer's characters and the text's no longer line up.
         self._indexes, self._positions = [0], [start]
         self._seen = 0  # parts that `release` has looked at
@@ -80,6 +85,16 @@ class PartialAnswer:
     def add(self, text: str) -> None:
         self._parts.append(text)
         self._length += len(text)
+        self.tail = (self.tail + text)[-_TAIL:]
+
+    def cite(self, start: int, end: int, marker: str) -> None:
+        """Take out the marker that stands from `start` to `end`."""
+        self._citations[marker] = None
+        self.replace(start, end, "")
+
+    @property
+    def ends_sentence(self) -> bool:
+        return self._trim_full_stop(self.tail) != self.tail
 
     def replace(self, start: int, end: int, text: str) -> None:
         """Add `text` in place of what stands from `start` to `end`."""
@@ -129,7 +144,7 @@ class PartialAnswer:
             return Tidied(text, span, "empty_answer")
         if self._abstention.match(text):  # first, since "<no_answer>" looks like a placeholder too
             return Tidied(text, span, "abstention")
-        return Tidied(text, span, "placeholder" if _PLACEHOLDER.match(text) else "")
+        return Tidied(text, span, "placeholder" if _PLACEHOLDER.match(text) else "", tuple(self._citations))
 
     def _trim_end(self, text: str) -> str:
         text = text.rstrip(BLANKS)
@@ -141,7 +156,7 @@ class PartialAnswer:
         return text
 
     def _trim_full_stop(self, text: str) -> str:
-        if self._sentence and text.endswith(".") and not _KEEPS_FULL_STOP.match(text):
+        if self._sentence and text and text[-1] in _FULL_STOPS and not _KEEPS_FULL_STOP.match(text):
             return text[:-1].rstrip(BLANKS)
         return text
 

@@ -1,7 +1,7 @@
 """Regular expressions that know when more text could change their match, and the shared pieces of them."""
 
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import regex
 
@@ -16,14 +16,6 @@ END = r"(?![\s\S])"
 WORD_END = r"(?![\p{L}\d])"
 NEVER = "(?!)"
 
-# Tokens of the common model families, as they read when decoded.
-END_TOKEN = r"</s>|<eos>|\[(?:EOS|SEP)\]|<[|｜]end[_▁]?of[_▁]?(?:text|sentence)[|｜]>"
-TURN_TOKEN = r"<[|｜][\w▁]{1,32}[|｜]>|<(?:start|end)_of_turn>|\[/?INST\]"
-FILLER_TOKEN = r"<(?:pad|s|bos|unk|sep|cls|mask|extra_id_\d{1,3})>|\[(?:PAD|CLS|BOS|UNK)\]"
-SPECIAL_TOKEN = f"{END_TOKEN}|{TURN_TOKEN}|{FILLER_TOKEN}"
-THINK_OPEN = "<(?i:think(?:ing)?)>"
-THINK_CLOSE = "</(?i:think(?:ing)?)>"
-
 LOOKBEHIND = 64  # no pattern looks further back than this
 
 
@@ -36,6 +28,7 @@ class Pattern:
 
     def __init__(self, source: str) -> None:
         self.source = source
+        self.parts: tuple[Pattern, ...] = (self,)
 
     @cached_property
     def compiled(self) -> regex.Pattern[str]:
@@ -47,6 +40,18 @@ class Pattern:
         return regex.compile(f"(?:{self.source}){NEVER}")
 
 
+class Choice:
+    """The earliest match of any part, and on a tie the earlier part's.
+
+    Compiling takes milliseconds, and a request may bring its own delimiters. So they get parts of their own,
+    and the rest is compiled once for all contracts.
+    """
+
+    def __init__(self, *parts: Pattern) -> None:
+        self.parts = parts
+
+
+_shared = lru_cache(maxsize=4096)(Pattern)
 FIRST_VISIBLE = Pattern(VISIBLE)
 
 
@@ -57,4 +62,4 @@ def any_of(sources: Iterable[str]) -> str:
 def named(**sources: str) -> Pattern:
     """A choice whose match tells, by `lastgroup`, which source it was. Earlier sources win ties."""
     # An empty group after each source, not one around it, lets a failing source be skipped at a glance.
-    return Pattern(any_of(f"(?:{source})(?P<{name}>)" for name, source in sources.items() if source))
+    return _shared(any_of(f"(?:{source})(?P<{name}>)" for name, source in sources.items() if source))

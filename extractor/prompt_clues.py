@@ -7,7 +7,8 @@ import regex
 
 from extractor.delimiters import Delimiter, Kind
 from extractor.grammar import Grammar
-from extractor.patterns import BLANK, BLANKS, SPECIAL_TOKEN, THINK_CLOSE, THINK_OPEN, VISIBLE, Pattern
+from extractor.markers import SPECIAL_TOKEN
+from extractor.patterns import BLANK, BLANKS, VISIBLE, Pattern
 from extractor.text_buffer import Hit, TextBuffer, Waiting
 
 _NOISE = Pattern(f"(?:{BLANK}|{SPECIAL_TOKEN}){{1,64}}")
@@ -15,7 +16,6 @@ _PIECE = regex.compile(rf"{SPECIAL_TOKEN}|(\w{{1,8}}|{VISIBLE})")
 _LABEL = regex.compile(r"^(?:#{1,6} ?)?(\p{Lu}\p{L}{0,15}(?: \p{L}{1,16})?:)", regex.MULTILINE)
 _LAST_LABEL = regex.compile(f"(?r){_LABEL.pattern}", regex.MULTILINE)
 _LAST_LINES = regex.compile(r"(?r)^[^\n]+", regex.MULTILINE)
-_LAST_THINK_TAG = regex.compile(f"(?r)({THINK_OPEN})|{THINK_CLOSE}")
 _PREFILL = regex.compile(rf"""(?:{BLANK}|[*_:]|{SPECIAL_TOKEN})*(["']?)""")
 
 _TAIL = 2048  # how much of a prompt's end is searched for its last lines
@@ -53,13 +53,16 @@ class PromptClues:
                 self.last_delimiter, self.open_quote = delimiter, rest[1]
 
     @cached_property
-    def ends_in_reasoning(self) -> bool:
+    def open_reasoning(self) -> str:
+        """The opener of the reasoning that the prompt ends in, or ""."""
         # Only a tag that begins a line or ends the prompt: "reason inside <think> tags" opens nothing.
-        tag = _LAST_THINK_TAG.search(self.text, max(0, len(self.text) - _TAIL))
+        last_mark = self.grammar.markers.last_mark
+        tag = self.text and last_mark.compiled.search(self.text, max(0, len(self.text) - _TAIL))
         if not tag or not tag[1]:
-            return False
-        rest = self.text[tag.end() :]
-        return not rest.strip() or (rest[0] == "\n" and self.text[: tag.start()][-1:] in ("", "\n", ">"))
+            return ""
+        rest = self.text[tag.end() :].removeprefix("<|message|>")
+        begins_line = self.text[: tag.start()][-1:] in ("", "\n", ">")
+        return tag[1] if not rest.strip() or (rest[0] == "\n" and begins_line) else ""
 
     def skip_echo(self, buffer: TextBuffer) -> Waiting[int]:
         """Where the echo ends, or 0. It is the whole prompt or, before a delimiter, its last lines."""

@@ -17,6 +17,8 @@ class Extraction:
     span: tuple[int, int] | None = None  # where the answer stands in that text, in code points
     token_span: tuple[int, int] | None = None  # the same in tokens, when token ids were given
     is_guess: bool = False  # found by a fallback rule; a status of "truncated" would hide that
+    reasoning_span: tuple[int, int] | None = None  # from the first reasoning's start to the last one's end
+    citations: tuple[str, ...] = ()  # the markers that were taken out of the answer, each once
 
 
 class RAGExtractorError(ValueError):

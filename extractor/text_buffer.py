@@ -8,7 +8,7 @@ import io
 from collections.abc import Callable, Generator
 from typing import NamedTuple, TypeAlias, TypeVar
 
-from extractor.patterns import LOOKBEHIND, Pattern
+from extractor.patterns import LOOKBEHIND, Choice, Pattern
 from extractor.stops import Stops
 
 T = TypeVar("T")
@@ -42,6 +42,7 @@ class TextBuffer:
         self._window = ""
         self._offset = 0
         self._probed: dict[Pattern, tuple[int, int]] = {}  # from where, and the first uncertain position
+        self._found: dict[Pattern, tuple[int, Hit | None]] = {}  # from where, and the next match
 
     def append(self, chunk: str) -> None:
         self._store.seek(self.size)
@@ -82,11 +83,13 @@ class TextBuffer:
         self.stopped = at_stop or at_token
         self._closed = at_stop or ended
         self._probed.clear()
+        self._found.clear()
 
     def cut(self, end: int) -> None:
         """Hide a complete text from `end` on."""
         self._window, self._offset, self.limit = self.text(self._start, end), self._start, end
         self.stopped = False
+        self._found.clear()
 
     def text(self, start: int, end: int) -> str:
         if start >= self._offset:
@@ -114,38 +117,48 @@ class TextBuffer:
             yield
         return agreed == len(text)
 
-    def match(self, pattern: Pattern, position: int) -> Waiting[Hit | None]:
+    def match(self, pattern: Pattern | Choice, position: int) -> Waiting[Hit | None]:
         """The match that begins at `position`."""
         if self._offset:
             self._reach_back(position)
-        while not self._closed and pattern.probe.match(self._window, position - self._offset, partial=True):
-            self._forget_before(position)
-            yield
-        offset = self._offset
-        found = pattern.compiled.match(self._window, position - offset)
-        return Hit(found.lastgroup or "", position, found.end() + offset) if found else None
+        for part in pattern.parts:
+            while not self._closed and part.probe.match(self._window, position - self._offset, partial=True):
+                self._forget_before(position)
+                yield
+            if found := part.compiled.match(self._window, position - self._offset):
+                return Hit(found.lastgroup or "", position, found.end() + self._offset)
+        return None
 
     def search(
-        self, pattern: Pattern, position: int, passed: Callable[[str], None] | None = None
+        self, pattern: Pattern | Choice, position: int, passed: Callable[[str], None] | None = None
     ) -> Waiting[Hit | None]:
         """The first match from `position`. `passed` gets the text before it, as soon as that is certain."""
         if self._offset:
             self._reach_back(position)
         while True:
-            offset = self._offset
-            certain = self.limit if self._closed else self._certain_until(pattern, position)
-            found = pattern.compiled.search(self._window, position - offset) if certain > position else None
-            if found and (start := found.start() + offset) < certain:
-                if passed:
-                    passed(self._window[position - offset : start - offset])
-                return Hit(found.lastgroup or "", start, found.end() + offset)
+            first, certain = None, self.limit
+            if not self._closed:
+                certain = min([self._certain_until(part, position) for part in pattern.parts])
+            for part in pattern.parts:
+                if certain > position and (hit := self._next(part, position)) and hit.start < certain:
+                    first, certain = hit, hit.start
             if passed and certain > position:
-                passed(self._window[position - offset : certain - offset])
-            if self._closed:
-                return None
+                passed(self._window[position - self._offset : certain - self._offset])
+            if first or self._closed:
+                return first
             position = certain
             self._forget_before(position)
             yield
+
+    def _next(self, pattern: Pattern, position: int) -> Hit | None:
+        # Remembered, or one part would search to the end again at each match of another.
+        start, hit = self._found.get(pattern, (self.limit, None))
+        if position < start or (hit and hit.start < position):
+            offset = self._offset
+            found = pattern.compiled.search(self._window, position - offset)
+            hit = Hit(found.lastgroup or "", found.start() + offset, found.end() + offset) if found else None
+            self._found[pattern] = position, hit
+        return hit
 
     def _certain_until(self, pattern: Pattern, position: int) -> int:
         # Remembered, or a long chunk with many matches would be probed once for each.

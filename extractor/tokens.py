@@ -19,6 +19,8 @@ _BYTE_OF = {chr(byte): byte for byte in _PRINTABLE} | {
 
 
 class Vocabulary(Protocol):
+    special_tokens: tuple[str, ...]
+
     def token_bytes(self, token: int, first: bool) -> bytes | None:
         """What the token adds to a text, as its `first` token or a later one. None if there is no such id."""
 
@@ -29,6 +31,7 @@ class Vocabulary(Protocol):
 class _Tiktoken:
     def __init__(self, encoding: Any) -> None:
         self._encoding = encoding
+        self.special_tokens = tuple(sorted(encoding.special_tokens_set))
 
     def token_bytes(self, token: int, first: bool) -> bytes | None:
         try:
@@ -43,6 +46,8 @@ class _Tiktoken:
 class _HuggingFace:
     def __init__(self, tokenizer: Any) -> None:
         self._tokenizer = tokenizer
+        added = tokenizer.get_added_tokens_decoder().values()
+        self.special_tokens = tuple(sorted(t.content for t in added if t.special and t.content.strip()))
         self._known: dict[int, bytes] = {}
         # Decoders treat the ends of a text specially, so a token is decoded between two neighbours.
         self._neighbour = tokenizer.token_to_id("a") or tokenizer.encode("a", add_special_tokens=False).ids[0]

@@ -14,7 +14,7 @@ from generator.request import Answer
 from rag_pipeline.triton import backend
 from rag_pipeline.triton.logs import log_answer
 from rag_pipeline.triton.metrics import ExtractionMetrics
-from rag_pipeline.triton.outputs import answer_tensors, text_column
+from rag_pipeline.triton.outputs import answer_tensors, text_column, text_rows
 from rag_pipeline.triton.standalone_extraction import StandaloneExtraction
 
 _UNFINISHED = Answer("", "", "", "", "", 0.0, NO_SOURCE, False, 0, 0, "", "", 0.0, ())
@@ -44,17 +44,25 @@ class ExtractorModel:
                 for answer in answers:
                     self._metrics.answered(answer, request_id)
             else:
-                results = self._standalone.extract_rows(inputs)
-                tensors = {
-                    "text_output": text_column(result.answer or "" for result in results),
-                    "status": text_column(result.status for result in results),
-                    "method": text_column(result.method for result in results),
-                }
-                for result in results:
-                    self._metrics.extracted(result.status, result.method, request_id)
+                tensors = self._extract(inputs, request_id)
             return backend.reply(tensors, wanted)
         except Exception as error:
             return backend.error_reply(error, request_id)
+
+    def _extract(self, inputs: backend.Tensors, request_id: str) -> backend.Tensors:
+        """With `max_batch_size: 0`, tensors have no axis of rows."""
+        if any(tensor.ndim == 1 for tensor in inputs.values()):
+            row = self._extract({name: tensor[None] for name, tensor in inputs.items()}, request_id)
+            return {name: tensor[0] for name, tensor in row.items()}
+        results = self._standalone.extract_rows(inputs)
+        for result in results:
+            self._metrics.extracted(result.status, result.method, request_id)
+        return {
+            "text_output": text_column(result.answer or "" for result in results),
+            "status": text_column(result.status for result in results),
+            "method": text_column(result.method for result in results),
+            "citations": text_rows(result.citations for result in results),
+        }
 
 
 class StreamExtractorModel:

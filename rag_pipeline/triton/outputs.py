@@ -18,6 +18,11 @@ def text_column(texts: Iterable[str]) -> NDArray[np.object_]:
     return np.array([[text.encode()] for text in texts], dtype=np.object_)
 
 
+def text_rows(rows: Iterable[Iterable[str]]) -> NDArray[np.object_]:
+    """[N, k], padded with empty strings."""
+    return _padded([[text.encode() for text in row] for row in rows], b"", np.object_)
+
+
 def answer_tensors(answers: Sequence[Answer], wanted: Collection[str]) -> dict[str, NDArray[Any]]:
     tensors: dict[str, NDArray[Any]] = {}
     for name in OUTPUTS.keys() & wanted:
@@ -36,10 +41,7 @@ def generator_tensors(
     if "draft" in wanted:
         tensors["draft"] = text_column(job.generation.to_json() for job in jobs)
     if "text_output" in wanted:
-        candidates = [
-            [candidate.plain_text.encode() for candidate in job.generation.candidates] for job in jobs
-        ]
-        tensors["text_output"] = _padded(candidates, b"", np.object_)
+        tensors["text_output"] = text_rows((c.plain_text for c in job.generation.candidates) for job in jobs)
     if "logits_digest" in wanted:
         tensors["logits_digest"] = text_column(job.generation.logits_digest for job in jobs)
     if any(job.options.return_logits for job in jobs):

@@ -1,11 +1,13 @@
 """The promises on real models' outputs."""
 
+import json
+
 import pytest
 
 from benchmarks.extraction import accuracy, is_held_out, ours
 from extractor import Contract, extract
-from tests.support.extraction import streamed
-from tests.support.needs import data_rows
+from tests.support.extraction import extracted, streamed
+from tests.support.needs import data_file, data_rows
 
 
 @pytest.mark.parametrize("pick", ["first", "last"])
@@ -40,3 +42,13 @@ def test_real_outputs_stream_as_they_extract():
         pieces, result = streamed([text[at : at + 4] for at in range(0, len(text), 4)], contract, prompt)
         assert result == extract(text, contract, prompt), row["id"]
         assert "".join(pieces) == (result.answer or ""), row["id"]
+
+
+@pytest.mark.parametrize("pick", ["first", "last"])
+def test_every_case_of_reasoning_models_and_rag_answers(pick):
+    for case in map(json.loads, data_file("../cases/extraction.jsonl").read_bytes().splitlines()):
+        result = extracted(case["text"], Contract(case.get("delimiters", Contract().delimiters), pick=pick))
+        if parts := case.get("expected_parts"):
+            assert all(part in result.answer for part in parts), case["kind"]
+        else:
+            assert (result.answer if result.status == "ok" else None) == case["expected"], case["kind"]

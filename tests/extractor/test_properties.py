@@ -17,6 +17,33 @@ FRAGMENTS = [
     *("unanswerable", "I don't know", "[LETTER]", "...", "null", " because ", " not ", " tags ", "This "),
     *(" 42", "Paris", "U.S", "B", "x = 5", "that it is 3", "Is it free? ", "Only on Sundays", "it says "),
     *("\\n", "\\u00e9", "\\ud83d", "\\ude00", "\\(", "\\)", "**", "```", "\n\n", ". ", "a" * 300, " " * 70),
+    *(
+        "<|channel|>analysis<|message|>",
+        "<|end|><|start|>assistant",
+        "<|channel|>final<|message|>",
+        "analysis",
+    ),
+    *(
+        "assistantfinal",
+        "[THINK]",
+        "[/THINK]",
+        "<|channel>thought",
+        "<channel|>",
+        "<turn|>",
+        "<|begin_of_box|>",
+    ),
+    *(
+        "<|end_of_box|>",
+        "[2]",
+        " [1, 3]",
+        "【3:1†a.pdf】",
+        "[doc1]",
+        "\nSOURCES:",
+        "\n## Sources",
+        "。",
+        " since ",
+    ),
+    *("\\boxed{2}", ", ", " and ", "twelve weeks"),
     *":\n\r .,*_`$<>{}[]()\"'\\#é\u200b\ud800\x00",
 ]
 PASSAGE = "Context: Is it free? Answer: Only on Sundays.\nQuestion: When?"
@@ -55,7 +82,8 @@ def check(chunks, contract, prompt, reason):
     assert (whole.answer is None) == (whole.status == "no_answer")
     if whole.answer is not None:
         assert whole.answer == whole.answer.strip() != ""
-        if "<pad>" not in text and "\\" not in text:  # those are dropped and decoded
+        # Those are dropped or decoded.
+        if not (whole.citations or any(part in text for part in ("<pad>", "<|begin_of_box|>", "\\"))):
             assert text[slice(*whole.span)] == whole.answer
             assert not any(stop in whole.answer for stop in contract.stop)
 

@@ -62,8 +62,9 @@ import triton_python_backend_utils as pb_utils
 
 class TritonPythonModel:
     def execute(self, requests):
-        prompts = pb_utils.get_input_tensor_by_name(requests[0], "text_input").as_numpy()
-        beams = np.array([[prompt, prompt + b" Oslo ### more"] for (prompt,) in prompts], object)
+        # The real model takes one prompt, and its output has no axis of rows, whatever its config says.
+        ((prompt,),) = pb_utils.get_input_tensor_by_name(requests[0], "text_input").as_numpy()
+        beams = np.array([prompt, prompt + b" Oslo [2] ### more"], object)
         return [pb_utils.InferenceResponse([pb_utils.Tensor("text_output", beams)])]
 """
 
@@ -92,6 +93,9 @@ def post(tmp_path_factory):
     )
     ranks = b"".join(b"%s %d\n" % (base64.b64encode(token), rank) for token, rank in gpt2_ranks().items())
     (root / "on_tiktoken" / "g.tiktoken").write_bytes(ranks)
+    copy_extractor(root / "one_row_extractor", PARAMETERS.splitlines()[0])
+    config = root / "one_row_extractor" / "config.pbtxt"
+    config.write_text(config.read_text("utf-8").replace("max_batch_size: 1024", "max_batch_size: 0"), "utf-8")
     write_model(root / "vllm_model", VLLM_CONFIG, VLLM_MODEL)
     write_model(root / "tensorrt_llm_bls", TRTLLM_CONFIG, TRTLLM_MODEL)
     for config in ENSEMBLES:
@@ -128,6 +132,7 @@ def test_each_row_has_its_own_options(post):
         "text_output": ["a", "c", "e", "f", ""],
         "status": ["ok", "ok", "ok", "truncated", "no_answer"],
         "method": ["delimiter", "delimiter", "after_prompt", "delimiter", "empty_output"],
+        "citations": [""] * 5,
     }
 
 
@@ -176,9 +181,16 @@ def test_after_vllm(post):
 
 
 def test_after_tensorrt_llm(post):
-    prompts = [["Is it Answer: Rome?\nAnswer:"], ["Where?\nAnswer:"]]
-    reply = infer(post, "trtllm_answer", text_input=prompts, max_tokens=[[8], [8]])
-    assert reply == {"text_output": ["Oslo", "Oslo"], "status": ["ok", "ok"]}
+    body = {"text_input": "Is it Answer: Rome?\nAnswer:", "max_tokens": 8}
+    reply = post("trtllm_answer/generate", body).json()
+    assert [reply.get(name) for name in ("text_output", "status", "citations")] == ["Oslo", "ok", "[2]"], (
+        reply
+    )
+
+
+def test_citations_are_padded(post):
+    reply = infer(post, "answer_extractor", text_input=[["Answer: Oslo [1][4]"], ["Answer: a[1]"]])
+    assert (reply["text_output"], reply["citations"]) == (["Oslo", "a[1]"], ["[1]", "[4]", "", ""])
 
 
 @pytest.mark.parametrize(
