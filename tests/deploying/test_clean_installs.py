@@ -63,10 +63,12 @@ def test_the_cpu_images_steps_give_a_server_that_passes_its_health_check(checkou
     program = {"command": [venv / "bin" / "rag-pipeline"], "env": {"PATH": f"{venv / 'bin'}:{base_path}"}}
     with serving(repository, **program) as server:
         assert_answers(server.ready().url)
-        _, verb, _, *flags = json.loads(re.search(r"HEALTHCHECK [^[]+(\[.*\])", steps)[1])
-        assert run(verb, server.url, *flags, **program).returncode == 0
+        health = re.search(r"HEALTHCHECK [^[]+(\[.*\])", steps)[1]
+        health = json.loads(health.replace("http://127.0.0.1:8000", server.url))
+        assert subprocess.run(health, env=program["env"]).returncode == 0
         server.process.terminate()
         assert server.exit_status() == 0
+        assert subprocess.run(health, env=program["env"], capture_output=True).returncode == 1
     size = sum(path.stat().st_size for path in venv.rglob("*") if path.is_file())
     print(f"\nThe CPU image's environment: {size / 1e6:.0f} MB, before byte code")
 

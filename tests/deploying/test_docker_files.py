@@ -27,7 +27,7 @@ def test_an_image_is_lint_free_pinned_unprivileged_and_checked(kind):
     _, base, *_, last = re.split(r"(?m)^FROM ", path.read_text(encoding="utf-8"))
     assert re.match(r"(python:\d+\.\d+\.\d+-slim-\w+|nvcr\.io/nvidia/tritonserver:\d\d\.\d\d-py3) ", base)
     assert re.findall(r"(?m)^USER (\d+)", last) == ["10001"]  # as the Kubernetes manifests expect
-    assert re.search(r'HEALTHCHECK [^"]+"rag-pipeline", "check", "[^"]+", "--quick"\]', last)
+    assert re.search(r'HEALTHCHECK [^"]+"python", "-IS", "-c", "[^"]+:8000/v2/health/ready', last)
 
 
 def test_the_gpu_image_clears_nvidias_python_path_in_the_stage_that_all_others_start_from():

@@ -25,12 +25,16 @@ class Pod:
             for port in container.get("ports", ())
         }
         for volume in self.spec.get("volumes", ()):
-            (place := folder / volume["name"]).mkdir(parents=True)
+            (place := folder / volume["name"]).mkdir(parents=True, exist_ok=True)
             self.volumes[volume["name"]] = place
             for name, text in (
-                config_maps[volume["configMap"]["name"]].items() if "configMap" in volume else ()
+                self._files(volume["configMap"], config_maps).items() if "configMap" in volume else ()
             ):
                 (place / name).write_text(text, encoding="utf-8")
+
+    @staticmethod
+    def _files(source, config_maps):
+        return config_maps.get(source["name"], {}) if source.get("optional") else config_maps[source["name"]]
 
     def run_to_end(self, kinds=("initContainers", "containers")):
         """Each container's name and result, up to the first that fails."""
@@ -65,6 +69,7 @@ class Pod:
             if word.startswith("/"):  # a path that no volume provides is a KeyError
                 _, root, *rest = word.split("/")
                 return str(mounts[f"/{root}"].joinpath(*rest))
+            word = re.sub(r"\$\((\w+)\)", lambda match: variables[match[1]], word)
             if address := re.fullmatch(r"http://(.+):(\d+)", word):
                 host, port = address.groups()
                 return (
@@ -72,7 +77,6 @@ class Pod:
                     if host == "127.0.0.1"
                     else self.services[host, int(port)]
                 )
-            word = re.sub(r"\$\((\w+)\)", lambda match: variables[match[1]], word)
             return "127.0.0.1" if word == "0.0.0.0" else self.ports.get(word, word)
 
         return [local(word) for word in command], ENVIRONMENT | variables

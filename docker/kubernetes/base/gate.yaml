@@ -7,6 +7,11 @@ spec:
   args:
     - name: bundle-id
     - name: min-agreement
+    - {name: max-f1-loss, value: "off"}
+    - {name: questions, value: golden}
+    # The Services' names stand alone, so that Kustomize can rename them.
+    - {name: blue, value: rag-pipeline}
+    - {name: green, value: rag-pipeline-next}
   metrics:
     - name: compare
       count: 1
@@ -31,7 +36,7 @@ spec:
                   # If green's Service still led to the old bundle, compare would find twins and pass.
                   - name: check
                     image: triton-rag-pipeline
-                    command: [rag-pipeline, check, "http://rag-pipeline-next:8000", --bundle, "{{args.bundle-id}}"]
+                    command: [rag-pipeline, check, "http://{{args.green}}:8000", --bundle, "{{args.bundle-id}}"]
                     resources: &resources
                       requests: {cpu: 250m, memory: 256Mi}
                       limits: {memory: 1Gi}
@@ -42,7 +47,15 @@ spec:
                 containers:
                   - name: compare
                     image: triton-rag-pipeline
-                    command: [rag-pipeline, compare, "http://rag-pipeline:8000", "http://rag-pipeline-next:8000",
-                              --min-agreement, "{{args.min-agreement}}"]
+                    command: [rag-pipeline, compare, "http://{{args.blue}}:8000", "http://{{args.green}}:8000",
+                              --min-agreement, "{{args.min-agreement}}", --max-f1-loss, "{{args.max-f1-loss}}",
+                              --input, "{{args.questions}}"]
+                    volumeMounts:
+                      - {name: questions, mountPath: /questions, readOnly: true}
+                      - {name: tmp, mountPath: /tmp}
                     resources: *resources
                     securityContext: *confined
+                volumes:
+                  - name: questions
+                    configMap: {name: rag-pipeline-questions, optional: true}
+                  - {name: tmp, emptyDir: {}}

@@ -5,6 +5,7 @@ kind: Kustomization
 resources:
   - rollout.yaml
   - services.yaml
+  - service-account.yaml
   - scaling.yaml
   - gate.yaml
   - verify-hook.yaml

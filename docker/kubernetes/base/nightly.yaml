@@ -3,6 +3,8 @@ apiVersion: batch/v1
 kind: CronJob
 metadata:
   name: rag-pipeline-golden
+  annotations:
+    argocd.argoproj.io/sync-wave: "2"  # after the bundle is verified
 spec:
   schedule: "17 3 * * *"
   concurrencyPolicy: Forbid
@@ -23,8 +25,9 @@ spec:
           containers:
             - name: check
               image: triton-rag-pipeline
-              command: [rag-pipeline, check, "http://rag-pipeline:8000", --bundle, $(BUNDLE_ID)]
+              command: [rag-pipeline, check, "http://$(SERVICE):8000", --bundle, $(BUNDLE_ID)]
               env:
+                - {name: SERVICE, value: rag-pipeline}
                 - name: BUNDLE_ID
                   valueFrom: {fieldRef: {fieldPath: "metadata.annotations['rag-pipeline/bundle-id']"}}
               resources:

@@ -2,6 +2,13 @@ apiVersion: argoproj.io/v1alpha1
 kind: Rollout
 metadata:
   name: rag-pipeline
+  annotations:
+    argocd.argoproj.io/sync-wave: "2"  # after the bundle is verified
+    # For a deliberate upgrade, the share of answers that must stay the same, such as "0.9".
+    rag-pipeline/min-agreement: same-bits
+    # For a new model, the points of F1 that it may lose, such as "1", on labelled questions under /questions.
+    rag-pipeline/max-f1-loss: "off"
+    rag-pipeline/questions: golden
 spec:
   revisionHistoryLimit: 3
   progressDeadlineSeconds: 900
@@ -17,9 +24,10 @@ spec:
         prometheus.io/scrape: "true"
         prometheus.io/port: "8002"
     spec:
+      serviceAccountName: rag-pipeline
       automountServiceAccountToken: false
       enableServiceLinks: false  # they would fill the RAG_PIPELINE_* variables that the server reads
-      terminationGracePeriodSeconds: 60
+      terminationGracePeriodSeconds: 80
       securityContext:
         runAsNonRoot: true
         runAsUser: 10001
@@ -69,21 +77,21 @@ spec:
             httpGet: {path: /v2/health/ready, port: http}
             periodSeconds: 2
             failureThreshold: 150
-          # Triton stays "ready" after a model's process has died, so these two ask every model.
+          # Triton stays "ready" after a model's process has died. But serve asks every model itself, and
+          # exits when one is dead or stuck, so these need start no process.
           readinessProbe:
-            exec: &quick-check
-              command: [rag-pipeline, check, --quick, --timeout, "8", "http://127.0.0.1:8000"]
-            periodSeconds: 20
-            timeoutSeconds: 15
-            failureThreshold: 2
+            httpGet: {path: /v2/health/ready, port: http}
+            periodSeconds: 5
+            timeoutSeconds: 4
+            failureThreshold: 3
           livenessProbe:
-            exec: *quick-check
+            httpGet: {path: /v2/health/live, port: http}
             periodSeconds: 30
             timeoutSeconds: 15
             failureThreshold: 3
           lifecycle:
-            preStop:  # Triton refuses new connections at SIGTERM, which must come after the proxies know
-              sleep: {seconds: 10}
+            preStop:  # the server takes no work after SIGTERM, which must come after the proxies know
+              sleep: {seconds: 30}
           volumeMounts:
             - {name: models, mountPath: /models, readOnly: true}
             - {name: tmp, mountPath: /tmp}

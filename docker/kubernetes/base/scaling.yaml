@@ -2,6 +2,8 @@ apiVersion: autoscaling/v2
 kind: HorizontalPodAutoscaler
 metadata:
   name: rag-pipeline
+  annotations:
+    argocd.argoproj.io/sync-wave: "2"  # after the bundle is verified
 spec:
   scaleTargetRef: {apiVersion: argoproj.io/v1alpha1, kind: Rollout, name: rag-pipeline}
   minReplicas: 2

@@ -1,10 +1,11 @@
-# Before Argo CD changes anything: the bundle is in the store, is whole, and has this environment's contract.
+# Before Argo CD changes the Rollout: the bundle is in the store, is whole, and has this environment's contract.
 apiVersion: batch/v1
 kind: Job
 metadata:
   name: rag-pipeline-verify
   annotations:
-    argocd.argoproj.io/hook: PreSync
+    argocd.argoproj.io/hook: Sync
+    argocd.argoproj.io/sync-wave: "1"  # Secrets and the service account, in wave 0, come first
     argocd.argoproj.io/hook-delete-policy: BeforeHookCreation
 spec:
   backoffLimit: 0
@@ -13,6 +14,7 @@ spec:
   template:
     spec:
       restartPolicy: Never
+      serviceAccountName: rag-pipeline
       automountServiceAccountToken: false
       enableServiceLinks: false
       securityContext:

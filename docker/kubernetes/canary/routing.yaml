@@ -2,6 +2,8 @@ apiVersion: traefik.io/v1alpha1
 kind: TraefikService
 metadata:
   name: rag-pipeline
+  annotations:
+    argocd.argoproj.io/sync-wave: "2"  # after the bundle is verified
 spec:
   weighted:
     # Argo Rollouts moves these. They are written out because Traefik reads missing weights as equal,
@@ -14,6 +16,8 @@ apiVersion: traefik.io/v1alpha1
 kind: IngressRoute
 metadata:
   name: rag-pipeline
+  annotations:
+    argocd.argoproj.io/sync-wave: "2"  # after the bundle is verified
 spec:
   entryPoints: [web]
   routes:

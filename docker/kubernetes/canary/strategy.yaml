@@ -2,14 +2,15 @@ apiVersion: argoproj.io/v1alpha1
 kind: Rollout
 metadata:
   name: rag-pipeline
-  annotations:
-    # For a deliberate upgrade, the share of answers that must stay the same, such as "0.9".
-    rag-pipeline/min-agreement: same-bits
 spec:
   strategy:
     canary:
       stableService: rag-pipeline
       canaryService: rag-pipeline-next
+      # Argo skips the gate for a revision that is waiting to be scaled down, even one that never passed.
+      # With these two, none waits. The pods' preStop gives the proxies their time.
+      scaleDownDelayRevisionLimit: 0  # not scaleDownDelaySeconds: 0, with which old pods would stay for ever
+      abortScaleDownDelaySeconds: 0  # a green that failed stays up, with no traffic, until the next change
       trafficRouting:
         traefik: {weightedTraefikServiceName: rag-pipeline}
       steps:
@@ -22,6 +23,10 @@ spec:
                 valueFrom: {fieldRef: {fieldPath: "metadata.annotations['rag-pipeline/bundle-id']"}}
               - name: min-agreement
                 valueFrom: {fieldRef: {fieldPath: "metadata.annotations['rag-pipeline/min-agreement']"}}
+              - name: max-f1-loss
+                valueFrom: {fieldRef: {fieldPath: "metadata.annotations['rag-pipeline/max-f1-loss']"}}
+              - name: questions
+                valueFrom: {fieldRef: {fieldPath: "metadata.annotations['rag-pipeline/questions']"}}
         - setWeight: 10
         - setCanaryScale: {matchTrafficWeight: true}
         - pause: {duration: 10m}
