@@ -18,21 +18,13 @@ import onnxruntime
 from numpy.typing import NDArray
 from onnx import TensorProto, helper
 
+from benchmarks.fingerprints import REQUESTS, served
 from benchmarks.workload import built_repository
 from generator.bundle.loading import BUNDLE_PATH, open_bundle
-from generator.engines.cpu import CpuEngine
-from generator.engines.interface import Engine
 from generator.engines.onnx.engine import GraphEngine
 from generator.pipeline import Pipeline
 from generator.portable_math import exp, log
-from generator.request import Request
 
-_PASSAGE = ("The Øresund Bridge links Copenhagen with Malmö. It opened in July 2000.",)
-_REQUESTS = {
-    "greedy": Request("When did the bridge open?", _PASSAGE),
-    "beams": Request("What does the bridge link?", _PASSAGE, beam_width=3, max_tokens=4),
-    "sampled": Request("Which city is named first?", _PASSAGE, temperature=0.8, max_tokens=4),
-}
 # The float operators of the FP32 graphs, by their number of inputs.
 _OPERATORS = {
     1: ("Sqrt", "ReduceMean", "Softmax", "Tanh", "Erf", "Sigmoid"),
@@ -43,22 +35,10 @@ _OPERATORS = {
 def fingerprints(repository: Path) -> dict[str, str]:
     """What this CPU gives. `runs_on` is the only entry that is not a result."""
     bundle = open_bundle(repository / BUNDLE_PATH)
-    found = {}
-
-    def answer(name: str, engine: Engine, kinds: list[str]) -> None:
-        with closing(engine):
-            answers = Pipeline(engine, bundle.tokenizer, bundle.contract).answer(
-                map(_REQUESTS.__getitem__, kinds)
-            )
-            for kind, result in zip(kinds, answers, strict=True):
-                found[f"{name}, {kind}: logits_digest"] = result.logits_digest
-                found[f"{name}, {kind}: score"] = result.score.hex()
-
-    served = CpuEngine(bundle.folder, bundle.manifest.shape, 2)
-    answer("As served", served, list(_REQUESTS))
-    answer("On ONNX Runtime", GraphEngine(bundle.folder, bundle.manifest.shape, 1), ["greedy"])
-    found |= {name: hashlib.sha256(result.tobytes()).hexdigest() for name, result in _float_operators()}
-    return {"runs_on": served.runs_on, **found}
+    with closing(GraphEngine(bundle.folder, bundle.manifest.shape, 1)) as engine:
+        (answer,) = Pipeline(engine, bundle.tokenizer, bundle.contract).answer([REQUESTS["greedy"]])
+    found = served(repository) | {"On ONNX Runtime, greedy: logits_digest": answer.logits_digest}
+    return found | {name: hashlib.sha256(result.tobytes()).hexdigest() for name, result in _float_operators()}
 
 
 def _float_operators() -> Iterator[tuple[str, NDArray[Any]]]:

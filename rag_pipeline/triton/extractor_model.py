@@ -49,7 +49,7 @@ class ExtractorModel:
         except Exception as error:
             return backend.error_reply(error, request_id)
 
-    def _extract(self, inputs: backend.Tensors, request_id: str) -> backend.Tensors:
+    def _extract(self, inputs: backend.Tensors, request_id: str) -> dict[str, Any]:
         """With `max_batch_size: 0`, tensors have no axis of rows."""
         if any(tensor.ndim == 1 for tensor in inputs.values()):
             row = self._extract({name: tensor[None] for name, tensor in inputs.items()}, request_id)

@@ -1,6 +1,7 @@
 """The compiled kernels against their plain reference: the same bundle's graphs on ONNX Runtime."""
 
 import json
+import platform
 import shutil
 import threading
 import time
@@ -43,7 +44,9 @@ def ids(*values):
     return np.array(values, np.int32)
 
 
-@pytest.mark.parametrize("isa", INSTRUCTION_SETS, ids=lambda isa: isa.name)
+@pytest.mark.parametrize(
+    "isa", [s for s in INSTRUCTION_SETS if s.machine == platform.machine()], ids=lambda isa: isa.name
+)
 def test_each_instruction_set_gives_the_graphs_bits_at_every_edge(tiny, isa):
     engines = tiny("flan")
     if isa not in supported_instruction_sets():

@@ -19,7 +19,6 @@ from numpy.typing import NDArray
 from generator.engines import arithmetic
 from generator.engines.arithmetic import MAX_KEYS, WIDE_LEVELS
 from generator.engines.kernels import numerics
-from generator.engines.kernels.isa import Operands, multiply
 from generator.engines.kernels.language import (
     F32,
     FLOATS,
@@ -33,6 +32,7 @@ from generator.engines.kernels.language import (
     Variable,
 )
 from generator.engines.kernels.memory import address, aligned_empty
+from generator.engines.kernels.multiply import Operands, multiply
 from generator.engines.kernels.numerics import Constants
 
 GROUP_ROWS = 48  # whole blocks of LANES keys, so that no two tasks write to one cell

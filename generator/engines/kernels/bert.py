@@ -10,6 +10,7 @@ from generator.engines.interface import RerankerShape
 from generator.engines.kernels import attention, products, rows
 from generator.engines.kernels.embedding import EmbedPairs, WordTable
 from generator.engines.kernels.layers import OWN, Layers, constants_of
+from generator.engines.kernels.multiply import InstructionSet
 from generator.engines.kernels.program import Blank
 from generator.engines.kernels.weights import WeightLoader, Weights
 from generator.engines.onnx.files import EngineFiles
@@ -29,9 +30,9 @@ KERNELS = (
 
 
 class Bert:
-    def __init__(self, files: EngineFiles, shape: RerankerShape) -> None:
-        self.constants = constants_of(files, shape)
-        self._files, self._load = files, WeightLoader(files).load
+    def __init__(self, files: EngineFiles, shape: RerankerShape, isa: InstructionSet) -> None:
+        self.constants = constants_of(files, shape, isa)
+        self._files, self._load = files, WeightLoader(files, isa).load
         self.body, self.head = body, head = Layers(KERNELS, shape.heads), Layers(KERNELS, shape.heads)
         size, last = shape.model_size, f"layer.{shape.layers - 1}"
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from llvmlite import binding
 
-from generator.engines.kernels.isa import InstructionSet
+from generator.engines.kernels.multiply import InstructionSet
 
 _FROM_LIBC = ("usleep", "pread")
 
@@ -35,5 +35,5 @@ def load(code: bytes, isa: InstructionSet) -> Any:
 def _target(isa: InstructionSet) -> Any:
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
-    features = ",".join(f"+{feature}" for feature in (*isa.features, "fast-dpwssd"))
-    return binding.Target.from_default_triple().create_target_machine("x86-64", features, opt=2, jit=True)
+    features = ",".join(f"+{feature}" for feature in (*isa.features, *isa.llvm_tuning))
+    return binding.Target.from_default_triple().create_target_machine(isa.llvm_cpu, features, opt=2, jit=True)

@@ -10,9 +10,9 @@ import numpy as np
 from generator.engines.arithmetic import MAX_KEYS
 from generator.engines.interface import Decoded, ModelShape, Step, TokenIds
 from generator.engines.kernels.attention import Group, Store, capacity_of, copy_store, groups_of, new_store
-from generator.engines.kernels.isa import InstructionSet
 from generator.engines.kernels.layers import Scratch
 from generator.engines.kernels.memory import address, aligned_empty
+from generator.engines.kernels.multiply import InstructionSet
 from generator.engines.kernels.program import Blank, Program, machine_for
 from generator.engines.kernels.t5 import KERNELS, T5
 from generator.engines.kernels.thread_pool import ThreadPool, share_out
@@ -31,7 +31,7 @@ class _Memory:
 class KernelEngine:
     def __init__(self, files: EngineFiles, shape: ModelShape, threads: int, isa: InstructionSet) -> None:
         self.shape = shape
-        self._model = T5(files, shape)
+        self._model = T5(files, shape, isa)
         self._scratches = [Scratch(self._model.constants, files.feed_forward_size) for _ in range(threads)]
         self._logits = aligned_empty((0, self._model.logits_size), np.float32)
         self._one_call = threading.Lock()  # calls share the scratch space

@@ -9,6 +9,7 @@ from generator.engines.interface import ModelShape, RerankerShape, TokenIds
 from generator.engines.kernels import attention, products, rows
 from generator.engines.kernels.language import LANES
 from generator.engines.kernels.memory import Arena
+from generator.engines.kernels.multiply import InstructionSet
 from generator.engines.kernels.numerics import Constants
 from generator.engines.kernels.products import PANEL
 from generator.engines.kernels.program import Argument, Blank, Kernels, Program, Template
@@ -27,9 +28,11 @@ def fits_kernels(files: EngineFiles, shape: ModelShape | RerankerShape) -> bool:
     return shape.head_size % LANES == 0 and all(width % PANEL == 0 for width in widths)
 
 
-def constants_of(files: EngineFiles, shape: ModelShape | RerankerShape) -> Constants:
+def constants_of(files: EngineFiles, shape: ModelShape | RerankerShape, isa: InstructionSet) -> Constants:
     sizes, is_bert = (shape.model_size, shape.heads, shape.head_size), isinstance(shape, RerankerShape)
-    return Constants(*sizes, files.activation, files.gated, files.layer_norm_epsilon, is_bert)
+    return Constants(
+        *sizes, files.activation, files.gated, files.layer_norm_epsilon, isa.activation_zero, is_bert
+    )
 
 
 class Scratch:

@@ -23,6 +23,7 @@ class Constants:
     activation: str
     gated: bool
     layer_norm_epsilon: float
+    activation_zero: int
     is_bert: bool = False  # its products add a bias, and its attention scores do not
 
 

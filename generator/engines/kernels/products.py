@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from generator.engines.kernels import numerics
-from generator.engines.kernels.isa import Operands, multiply
 from generator.engines.kernels.language import (
     F32,
     FLOATS,
@@ -16,20 +15,13 @@ from generator.engines.kernels.language import (
     Pointer,
     Value,
 )
+from generator.engines.kernels.multiply import Operands, multiply
 from generator.engines.kernels.numerics import Constants
 
 PANEL = 64  # the columns of one product task
 PANEL_ROWS = 264  # and its most rows, so that their integers stay in the second-level cache
 _STRIPS = PANEL // LANES
 _CHUNK_ROWS = 12  # sums are finished while still in the first-level cache; whole tiles on every CPU
-
-
-def pack_weights(weights: NDArray[np.int8], out: NDArray[np.int8]) -> None:
-    """[inputs, outputs] to [strip, inputs / 4, lane, 4], so that a cell holds four inputs of one output."""
-    inputs, outputs = weights.shape
-    packed = out.reshape(outputs // LANES, inputs // 4, LANES, 4)
-    for byte in range(4):
-        packed[..., byte] = weights[byte::4].reshape(inputs // 4, -1, LANES).swapaxes(0, 1)
 
 
 def interleave_gate(outputs: int) -> NDArray[np.intp]:
@@ -47,7 +39,7 @@ class Product:
     levels: Pointer
     row_scales: Pointer
     weights: Pointer
-    zero_sums: Pointer  # what a row of zeros sums to, since bytes are stored with an offset
+    zero_sums: Pointer  # what a row of zeros sums to, where bytes are stored with an offset
     column_scales: Pointer
     biases: Pointer
     result: Pointer

@@ -19,9 +19,9 @@ from numpy.typing import NDArray
 
 from generator.engines.kernels.code_cache import cached
 from generator.engines.kernels.compiler import compile_module, load
-from generator.engines.kernels.isa import InstructionSet, write_multiply
 from generator.engines.kernels.language import I32, I64, POINTER, VOID, Code, Pointer, Value, Variable
 from generator.engines.kernels.memory import address, aligned_empty
+from generator.engines.kernels.multiply import InstructionSet, write_multiply
 from generator.engines.kernels.numerics import Constants
 
 Kernels = tuple[Any, ...]
@@ -110,7 +110,7 @@ def _write(isa: InstructionSet, kernels: Kernels, constants: Constants) -> Any:
     write_multiply(module, isa, "words")
     for kernel in kernels:
         _write_kernel(module, kernel, constants)
-    _write_runner(module, kernels)
+    _write_runner(module, isa, kernels)
     return module
 
 
@@ -126,7 +126,7 @@ def _write_kernel(module: Any, kernel: Any, constants: Constants) -> None:
     code.finish()
 
 
-def _write_runner(module: Any, kernels: Kernels) -> None:
+def _write_runner(module: Any, isa: InstructionSet, kernels: Kernels) -> None:
     """A task is claimed only once it can start, so a thread that sleeps or comes late holds nobody up."""
     code = Code(module, "run", POINTER)
     builder, (table,) = code.builder, code.arguments
@@ -156,7 +156,7 @@ def _write_runner(module: Any, kernels: Kernels) -> None:
                         code.call(kernel.__name__, VOID, phase(_ARGUMENTS), task - start)
                 builder.atomic_rmw("add", done.ir, I64(1), "seq_cst")
         with code.when(idle.value > 0):
-            code.call("llvm.x86.sse2.pause", VOID)
+            isa.pause(code)
         with code.when(idle.value > _SPINS):
             code.call("usleep", I32, code.constant(_NAP_MICROSECONDS, I32))
     code.finish()

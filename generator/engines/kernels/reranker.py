@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from generator.engines.interface import Pair, RerankerShape
 from generator.engines.kernels.attention import Group, groups_of, new_store
 from generator.engines.kernels.bert import KERNELS, Bert
-from generator.engines.kernels.isa import InstructionSet
 from generator.engines.kernels.layers import Scratch
 from generator.engines.kernels.memory import aligned_empty
+from generator.engines.kernels.multiply import InstructionSet
 from generator.engines.kernels.products import PANEL, PANEL_ROWS
 from generator.engines.kernels.program import Blank, Program, machine_for
 from generator.engines.kernels.thread_pool import ThreadPool, share_out
@@ -20,7 +20,7 @@ from generator.engines.onnx.files import EngineFiles
 
 class KernelReranker:
     def __init__(self, files: EngineFiles, shape: RerankerShape, threads: int, isa: InstructionSet) -> None:
-        self._shape, self._model = shape, Bert(files, shape)
+        self._shape, self._model = shape, Bert(files, shape, isa)
         self._scratches = [Scratch(self._model.constants, files.feed_forward_size) for _ in range(threads)]
         self._one_call = threading.Lock()  # calls share the scratch space
         self._pool = ThreadPool(machine_for(isa, KERNELS, self._model.constants), threads)

@@ -52,7 +52,7 @@ class Gather:
 
 @dataclass(frozen=True)
 class Quantize:
-    """Rows of floats, times `gain`, to unsigned bytes with one scale for each row."""
+    """Rows of floats, times `gain`, to bytes with one scale for each row."""
 
     rows: Value
     size: Value
@@ -75,7 +75,7 @@ class Quantize:
         factor, scale = self._quantizer(smoothed, arithmetic.ACTIVATION_LEVELS)
         with row.code.loop(self.size, LANES) as at:
             whole = numerics.round_to_int(smoothed(at) * factor)
-            levels[at // 4] = (whole + arithmetic.ACTIVATION_ZERO).to(I8)
+            levels[at // 4] = (whole + constants.activation_zero).to(I8)
         return scale
 
     def _quantizer(self, read: Read, levels: int) -> tuple[Value, Value]:

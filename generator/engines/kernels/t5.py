@@ -6,6 +6,7 @@ from generator.engines.interface import ModelShape
 from generator.engines.kernels import attention, products, rows
 from generator.engines.kernels.embedding import Embed, WordTable
 from generator.engines.kernels.layers import CROSS, OWN, Layers, constants_of
+from generator.engines.kernels.multiply import InstructionSet
 from generator.engines.kernels.program import Blank
 from generator.engines.kernels.weights import WeightLoader
 from generator.engines.onnx.files import EngineFiles
@@ -23,12 +24,12 @@ KERNELS = (
 
 
 class T5:
-    def __init__(self, files: EngineFiles, shape: ModelShape) -> None:
+    def __init__(self, files: EngineFiles, shape: ModelShape, isa: InstructionSet) -> None:
         self._files, self._shape = files, shape
-        self.constants = constants_of(files, shape)
+        self.constants = constants_of(files, shape, isa)
         self.logits_size = shape.vocab_size + -shape.vocab_size % products.PANEL
         self._inner_size = shape.heads * shape.head_size
-        self._load, self.words = WeightLoader(files).load, WordTable(files, "embedding")
+        self._load, self.words = WeightLoader(files, isa).load, WordTable(files, "embedding")
         self.encoder, self.decoder = self._encoder(), self._decoder()
 
     def _encoder(self) -> Layers:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from generator.engines import arithmetic
 from generator.engines.kernels import products
 from generator.engines.kernels.memory import Arena
+from generator.engines.kernels.multiply import InstructionSet
 from generator.engines.kernels.products import PANEL
 from generator.engines.onnx.files import EngineFiles
 
@@ -16,7 +16,7 @@ from generator.engines.onnx.files import EngineFiles
 @dataclass(frozen=True, slots=True)
 class Weights:
     gain: NDArray[np.float32]  # [inputs]
-    packed: NDArray[np.int8]  # [outputs, inputs] in size, laid out by `pack_weights`
+    packed: NDArray[np.int8]  # [outputs, inputs] in size, laid out by the instruction set
     zero_sums: NDArray[np.int32]  # [outputs]
     scales: NDArray[np.float32]  # [outputs]
     biases: NDArray[np.float32]  # [outputs], or empty
@@ -29,8 +29,8 @@ class Weights:
 
 
 class WeightLoader:
-    def __init__(self, files: EngineFiles) -> None:
-        self._files, self._arena = files, Arena(2 * files.size_of_weights())
+    def __init__(self, files: EngineFiles, isa: InstructionSet) -> None:
+        self._files, self._isa, self._arena = files, isa, Arena(2 * files.size_of_weights())
 
     def load(self, name: str, gated: bool = False) -> Weights:
         files = self._files
@@ -41,10 +41,7 @@ class WeightLoader:
         )
         if padding:
             integers, scales = np.pad(integers, ((0, 0), (0, padding))), np.pad(scales, (0, padding))
-        packed = np.empty((len(scales), len(gain)), np.int8)
-        products.pack_weights(integers, packed)
-        zero_sums = integers.sum(axis=0, dtype=np.int32) * np.int32(arithmetic.ACTIVATION_ZERO)
-        by_output: list[NDArray[Any]] = [packed, zero_sums, scales]
+        by_output: list[NDArray[Any]] = [*self._isa.pack(integers), scales]
         if gated:
             order = products.interleave_gate(len(scales))
             by_output = [part.reshape(len(order), -1)[order].reshape(part.shape) for part in by_output]

@@ -1,0 +1,40 @@
+"""What a bundle answers on this CPU, to the bit: `python -m benchmarks.fingerprints REPOSITORY` prints JSON.
+
+It imports only what serving needs, so that it runs on an emulated machine of another kind.
+"""
+
+import json
+import sys
+from contextlib import closing
+from pathlib import Path
+
+from generator.bundle.loading import BUNDLE_PATH
+from generator.request import Request
+from generator.service import Service
+from generator.serving.settings import Settings
+
+_PASSAGES = (
+    "The Øresund Bridge links Copenhagen with Malmö. It opened in July 2000.",
+    "The ferry from Helsingør takes twenty minutes.",
+)
+REQUESTS = {
+    "greedy": Request("When did the bridge open?", _PASSAGES),
+    "beams": Request("What does the bridge link?", _PASSAGES, beam_width=3, max_tokens=4),
+    "sampled": Request("Which city is named first?", _PASSAGES, temperature=0.8, max_tokens=4),
+}
+
+
+def served(repository: Path) -> dict[str, str]:
+    """`runs_on` is the only entry that is not a result. Loading runs the golden check too."""
+    with closing(Service(repository / BUNDLE_PATH, Settings())) as service:
+        found = {"runs_on": service.pipeline.engine.runs_on}
+        for kind, answer in zip(REQUESTS, service.pipeline.answer(REQUESTS.values()), strict=True):
+            found[f"As served, {kind}: raw_output"] = answer.raw_output
+            found[f"As served, {kind}: logits_digest"] = answer.logits_digest
+            found[f"As served, {kind}: score"] = answer.score.hex()
+            found[f"As served, {kind}: confidence"] = answer.confidence.hex()
+    return found
+
+
+if __name__ == "__main__":
+    print(json.dumps(served(Path(sys.argv[1]))))
