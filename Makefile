@@ -41,7 +41,7 @@ lint: setup-dev
 	$(BIN)/lint-imports
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 acceptance: setup-dev
 	$(BIN)/pytest -m acceptance -s
@@ -56,6 +56,7 @@ check-plans: setup-dev
 		$(call option,--calibration-cache,CALIBRATION_CACHE))
 
 bench: setup-dev
+	sh benchmarks/peers/install.sh
 	$(BIN)/python -m benchmarks.speed --questions $(call quoted,QUESTIONS)
 
 configs: setup

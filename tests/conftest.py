@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -18,14 +19,18 @@ def built(tmp_path_factory):
 
     Set RAG_PIPELINE_TEST_REPOSITORIES to a folder to keep repositories between runs, by name.
     """
-    folder = Path(os.environ.get("RAG_PIPELINE_TEST_REPOSITORIES") or tmp_path_factory.mktemp("built"))
+    run = tmp_path_factory.getbasetemp()
+    shared = run.parent if "PYTEST_XDIST_WORKER" in os.environ else run  # a worker's folder is in the run's
+    folder = Path(os.environ.get("RAG_PIPELINE_TEST_REPOSITORIES") or shared / "built")
+    folder.mkdir(parents=True, exist_ok=True)
 
     def build(name, *options):
         out = folder / name
-        if not (out / "rag_t5" / "1" / "bundle").exists():
-            command = [Path(sys.executable).with_name("rag-pipeline"), "build", *options, "--out", out]
-            result = subprocess.run(command, capture_output=True, encoding="utf-8")
-            assert result.returncode == 0, result.stderr
+        with FileLock(folder / f"{name}.test-lock"):
+            if not (out / "rag_t5" / "1" / "bundle").exists():
+                command = [Path(sys.executable).with_name("rag-pipeline"), "build", *options, "--out", out]
+                result = subprocess.run(command, capture_output=True, encoding="utf-8")
+                assert result.returncode == 0, result.stderr
         return out
 
     return build

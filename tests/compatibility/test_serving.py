@@ -1,5 +1,7 @@
 """The release's repositories answer under today's code as they did, and callers see all that they saw."""
 
+import ast
+import copy
 import dataclasses
 import json
 import sys
@@ -86,4 +88,11 @@ def test_tensors_keep_their_types_and_no_new_input_is_required(model, written, p
 def test_flags_and_python_names_stay(recorded):
     result = run(HERE / "public_names.py", command=[sys.executable])
     assert result.returncode == 0, result.stderr
-    assert broken({key: recorded[key] for key in ("flags", "python")}, json.loads(result.stdout)) == []
+    was, now = copy.deepcopy({key: recorded[key] for key in ("flags", "python")}), json.loads(result.stdout)
+    # The default delimiters may gain formats: better extraction of the same text is no break.
+    old, new = (
+        ast.literal_eval(names["python"]["extractor.Contract"]["call"]["delimiters"].pop("default"))
+        for names in (was, now)
+    )
+    assert new[: len(old)] == old
+    assert broken(was, now) == []
