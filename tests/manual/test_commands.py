@@ -28,7 +28,7 @@ def aimed_at(server, text):
 
 
 @pytest.mark.parametrize("block", blocks("console"))
-def test_a_command_prints_what_is_shown(block, server, repository, tmp_path):
+def test_a_command_prints_what_is_shown(block, server, repository, grounded_repository, tmp_path):
     """The tests' repository stands in for the ones that `make` and `ask` would build first."""
     (tmp_path / "rag-pipeline").mkdir()
     (tmp_path / "rag-pipeline" / f"default-{version('triton-rag-pipeline')}").symlink_to(repository)
@@ -38,6 +38,7 @@ def test_a_command_prints_what_is_shown(block, server, repository, tmp_path):
         "OUT": str(repository),
         "MAKEFLAGS": "--silent",
     }
+    block = block.replace("--repository model_repository", f"--repository {grounded_repository}")
     for session in re.split(r"(?m)^\$ ", aimed_at(server, block))[1:]:
         command, shown = re.fullmatch(r"(?s)((?:[^\n]*\\\n)*[^\n]*)\n(.*)", session).groups()
         result = run("-o", "pipefail", "-c", command, command=["bash"], cwd=ROOT, env=env)
