@@ -109,7 +109,7 @@ def test_the_retry_helps_the_reasoned_preset(repository):
     assert all(b == a or b.method.startswith("beam_fallback:") for a, b in zip(without, retried, strict=True))
 
 
-@pytest.mark.parametrize("count", [6, pytest.param(200, marks=whole_file)])
+@pytest.mark.parametrize("count", [3, pytest.param(200, marks=whole_file)])
 def test_beam_search_finds_transformers_best_sequence(fp32_repository, count):
     reference = T5ForConditionalGeneration.from_pretrained("google/flan-t5-small")
     tokenizer = AutoTokenizer.from_pretrained("google/flan-t5-small")

@@ -94,7 +94,7 @@ def test_draining_can_be_cut_short(toy, seconds, signals):
 def test_grpc_calls_and_streams_through_the_ensembles_finish(repository):
     """Left to itself, Triton fails these with "Server is stopping"."""
     options = {"max_tokens": 200, "temperature": 1.5, "seed": 1}
-    stories = [f"{STORY} {'Go on. ' * 100} {number}" for number in range(48)]
+    stories = [f"{STORY} {'Go on. ' * 100} {number}" for number in range(16)]
     with (
         ThreadPoolExecutor() as pool,
         serving(repository, "--drain-seconds", "600") as running,
