@@ -33,7 +33,11 @@ REQUEST = {
 def checkout(tmp_path):
     """What .dockerignore lets into an image's build."""
     folder, rules = tmp_path / "source", (ROOT / ".dockerignore").read_text(encoding="utf-8")
-    left_out = shutil.ignore_patterns("bundle", "rag_t5_??coder", "__pycache__", "node_modules", ".*")
+    excluded = {path for rule in re.findall(r"(?m)^[^!#\n].+", rules) for path in ROOT.glob(rule)}
+
+    def left_out(parent, names):
+        return [name for name in names if Path(parent, name) in excluded]
+
     for name in re.findall(r"(?m)^!(.+)", rules):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         if (ROOT / name).is_dir():
