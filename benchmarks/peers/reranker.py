@@ -28,7 +28,7 @@ def convert(model: str, folder: Path) -> None:
         bert,
         tuple(sample[key] for key in _INPUTS),
         exported,
-        input_names=_INPUTS,
+        input_names=list(_INPUTS),
         dynamic_axes={key: {0: "rows", 1: "tokens"} for key in _INPUTS},
         opset_version=17,
         dynamo=False,
