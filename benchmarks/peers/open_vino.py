@@ -24,20 +24,20 @@ def load(setup: Setup) -> Generate:
 
     setting, core = setup.setting, openvino.Core()
     options = {
-        "NUM_STREAMS": setting.workers,
-        "INFERENCE_NUM_THREADS": setting.workers * setting.threads,
+        "NUM_STREAMS": 1,
+        "INFERENCE_NUM_THREADS": setting.threads,
+        "ENABLE_CPU_PINNING": False,  # or every worker takes the first core
         "ENABLE_HYPER_THREADING": True,  # or it takes two virtual cores for one
         "DYNAMIC_QUANTIZATION_GROUP_SIZE": _GROUP_SIZES[setting.variant],
     }
-    encoder, decoder = (
-        core.compile_model(setup.folder / f"openvino_{half}_model.xml", "CPU", options)
-        for half in ("encoder", "decoder")
-    )
+
+    def request(half: str) -> Any:
+        model = core.compile_model(setup.folder / f"openvino_{half}_model.xml", "CPU", options)
+        return model.create_infer_request()
+
+    # A model for each worker: with two streams on one model, the stateful decoder failed on its shapes.
     return in_batches(
-        [
-            partial(_answer, encoder.create_infer_request(), decoder.create_infer_request(), setup)
-            for _ in range(setting.workers)
-        ]
+        [partial(_answer, request("encoder"), request("decoder"), setup) for _ in range(setting.workers)]
     )
 
 
