@@ -1,4 +1,4 @@
-"""A cross-encoder on ONNX Runtime, with its fused attention, LayerNorm and GELU, and INT8 weights."""
+"""A cross-encoder on ONNX Runtime, with INT8 weights and whatever its optimizer for BERT can fuse."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -24,8 +24,20 @@ def convert(model: str, folder: Path) -> None:
     bert = AutoModelForSequenceClassification.from_pretrained(**where, attn_implementation="eager")
     sample = AutoTokenizer.from_pretrained(**where)(*_SAMPLE, return_tensors="pt")
     exported = str(folder / "fp32.onnx")
+
+    class Traceable(torch.nn.Module):
+        """Transformers' own making of the mask cannot be traced."""
+
+        def __init__(self) -> None:
+            super().__init__()
+            self.bert = bert
+
+        def forward(self, ids: Any, mask: Any, types: Any) -> Any:
+            bias = (1.0 - mask.unsqueeze(1).unsqueeze(2).float()) * -10000.0
+            return self.bert(input_ids=ids, attention_mask=bias, token_type_ids=types).logits
+
     torch.onnx.export(
-        bert,
+        Traceable().eval(),
         tuple(sample[key] for key in _INPUTS),
         exported,
         input_names=list(_INPUTS),
