@@ -7,6 +7,14 @@ from pathlib import Path
 COMMIT = "97e0763"
 VERSION = "0.1.0"
 _GIT = ("git", "-C", str(Path(__file__).parent.parent))
+# Triton's Python imports from the working folder first, so the server must not start in today's checkout.
+_SCRIPT = """#!{python}
+import os, sys
+from rag_pipeline.cli.main import main
+if sys.argv[1] == "serve":
+    os.chdir(os.path.dirname(__file__))
+main()
+"""
 
 
 def is_in_history() -> bool:
@@ -25,6 +33,6 @@ def unpack(folder: Path) -> Path:
     subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
     # A script, since `python -c` would import today's code from the working folder.
     script = folder / "main.py"
-    script.write_text(f"#!{sys.executable}\nfrom rag_pipeline.cli.main import main\nmain()\n", "utf-8")
+    script.write_text(_SCRIPT.format(python=sys.executable), "utf-8")
     script.chmod(0o755)
     return script

@@ -19,9 +19,13 @@ def report(result):
     return json.loads(result.stdout)
 
 
-def test_the_old_server_runs_the_released_code(old_server, upgraded):
+def test_the_old_server_runs_the_released_code(old_server, upgraded, recorded):
     old, new = (observing.description(s)["runtime"]["product_version"] for s in (old_server, upgraded))
     assert old == VERSION != new
+    # The version is only metadata, which today's code would report too. It could not hide its new metric.
+    for server, is_new in ((old_server, False), (upgraded, True)):
+        assert observing.broken(recorded["answers"]["wide-int8"], observing.answers(server)) == []
+        assert any("rag_answer_confidence" in series for series in rollouts.metrics_of(server)) == is_new
 
 
 @pytest.mark.parametrize(
