@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 import extractor
 from extractor.stops import Stops
 from generator.decoding.generation import Candidate, Choice, Generation, choose
+from generator.decoding.guessing import guess
 from generator.decoding.options import RowOptions
 from generator.decoding.refusal import Refusal
 from generator.decoding.search import BeamSearch, Hypothesis, Search, SingleSearch
@@ -60,6 +61,10 @@ class Job:
         return sum(len(pair.token_ids) for pair in self.unscored)
 
     @property
+    def beams(self) -> int:
+        return len(self._search.running)
+
+    @property
     def streamable_text(self) -> str:
         """The first try so far. Beams overtake each other, so they have none until they end."""
         search = self._search
@@ -74,12 +79,25 @@ class Job:
             shortlist, self._shortlist = self._shortlist, None
             self._read(shortlist.finish(self._scores))
 
-    def next_step(self) -> Step:
+    def next_step(self, most_guessed: int = 0) -> Step:
         if self._refusal and self._is_looking_ahead:
             return Step(self.encoded, self._cache, np.array([self._refusal.first_token], np.int32), _ONE_BEAM)
-        start = self._setup.shape.start_token_id
-        last = [h.token_ids[-1] if h.token_ids else start for h in self._search.running]
-        return Step(self.encoded, self._cache, np.array(last, dtype=np.int32), self._search.parents)
+        start, search = self._setup.shape.start_token_id, self._search
+        last = np.array([h.token_ids[-1] if h.token_ids else start for h in search.running], dtype=np.int32)
+        written = search.running[0].token_ids if isinstance(search, SingleSearch) else ()
+        guessed = guess(
+            self.input_ids, written, min(most_guessed, self.options.max_tokens - len(written) - 1)
+        )
+        return Step(self.encoded, self._cache, last, search.parents, guessed)
+
+    def confirmed(self, step: Step, decoded: Decoded) -> Iterator[Decoded]:
+        """`decoded`, then what it guessed for as long as `advance` chooses the guessed tokens."""
+        search = self._search
+        yield decoded
+        for token, following in zip(step.guess.tolist(), decoded.guessed, strict=False):
+            if not search.running or search.running[0].token_ids[-1] != token:
+                return
+            yield following
 
     def advance(self, decoded: Decoded) -> None:
         logits = np.ascontiguousarray(decoded.logits)

@@ -9,6 +9,7 @@ from itertools import groupby
 from typing import Any, TypeVar
 
 from generator.decoding.admission import Capacity, Queue, Row, Submission
+from generator.decoding.guessing import CHEAP_ROWS
 from generator.decoding.job import Job
 from generator.engines.interface import Engine, Pair, Reranker
 from generator.errors import EngineError, UnavailableError
@@ -147,22 +148,25 @@ class Scheduler:
                 job.encoded = result
 
     def _step(self, rows: list[Row]) -> None:
-        started = time.monotonic()
-        results = self._engine.step([job.next_step() for _, job in rows])
-        for (submission, job), result in zip(rows, results, strict=True):
+        started, advanced = time.monotonic(), 0
+        spare = CHEAP_ROWS - sum(job.beams for _, job in rows)
+        steps = [job.next_step(spare // len(rows)) for _, job in rows]
+        for (submission, job), step, result in zip(rows, steps, self._engine.step(steps), strict=True):
             if submission.is_over:
                 continue
             try:
                 if isinstance(result, EngineError):
                     raise result
-                job.advance(result)
-                if not job.is_done and submission.on_step:
-                    submission.on_step()
+                for decoded in job.confirmed(step, result):
+                    job.advance(decoded)
+                    advanced += 1
+                    if not job.is_done and submission.on_step:
+                        submission.on_step()
             except Exception as error:
                 self._fail(submission, job, error)
             else:
                 self._count(submission, job)
-        self._pace.step.add(time.monotonic() - started, len(rows))
+        self._pace.step.add(time.monotonic() - started, max(advanced, len(rows)))
 
     def _count(self, submission: Submission, job: Job) -> None:
         if job.is_done:

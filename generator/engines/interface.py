@@ -1,7 +1,7 @@
 """What search needs from a T5, and reading from a reranker, whatever runs them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
@@ -37,12 +37,16 @@ class Step:
     cache: Any  # from the row's last `Decoded`, which this step uses up; None at the first step
     tokens: TokenIds  # [beams]
     parents: TokenIds  # [beams]: the beam of `cache` that each token continues
+    # For a row of one beam: tokens that may come after `tokens`. An engine tries all of them, or none.
+    guess: TokenIds = field(default_factory=lambda: np.empty(0, np.int32))
 
 
 @dataclass(frozen=True, slots=True)
 class Decoded:
     logits: Logits  # [beams, vocab]; stays valid after later calls
     cache: Any
+    # What further steps would give, one for each token of the guess. Only one of all the caches may go on.
+    guessed: tuple["Decoded", ...] = ()
 
 
 class Engine(Protocol):

@@ -8,6 +8,7 @@ A store is [layer, head, cells]. For a capacity of C tokens and a head size of D
     value scales  [C]
 
 Work comes as groups: consecutive rows of the activations that share one store. A task is a head of a group.
+A store may hold keys past a group's length, of tokens that were guessed. They never reach its result.
 """
 
 from dataclasses import dataclass
@@ -61,6 +62,12 @@ def groups_of(store: Store, head_size: int, length: int, first_row: int = 0) -> 
     return [Group(*place, first_row + start, min(GROUP_ROWS, length - start), start) for start in starts]
 
 
+def causal(group: Group) -> list[Group]:
+    """A group for each row, which sees no later one."""
+    place, row, position = group[:2], group.first_row, group.first_position
+    return [Group(*place, position + at + 1, row + at, 1, position + at) for at in range(group.rows)]
+
+
 def capacity_of(store: Store, head_size: int) -> int:
     return int(store.shape[-1]) // (head_size + 2)
 
@@ -95,6 +102,10 @@ class _Task:
         parts = (keys + capacity * start for start in (0, size // 2, size, size + 1))
         return cls(head, *fields, *parts)  # type: ignore[arg-type]
 
+    def holds(self, first_key: Value) -> Value:
+        """Which lanes of a block of keys are within the length."""
+        return first_key.code.constant(list(range(LANES)), INTS) < (self.length - first_key).to(I32)
+
 
 def _quantize_head(source: Pointer, size: int, levels: int) -> tuple[list[Value], Value]:
     vectors = [source.load(FLOATS, at) for at in range(0, size, LANES)]
@@ -124,7 +135,7 @@ class Remember:
         with code.loop(at.rows) as row:
             position = at.first_position + row
             source = self.source + ((at.first_row + row + 1) * self.stride - 2 * inner + at.head * size)
-            with code.when((position % LANES).equals(0)):  # lanes past the last key must read as zero
+            with code.when((position % LANES).equals(0)):  # lanes past the last key are read, then masked
                 at.key_scales[position] = at.value_scales[position] = code.constant(0, FLOATS)
             key, key_scale = _quantize_head(source, size, arithmetic.score_levels(size))
             _store_words(words, key)
@@ -134,7 +145,7 @@ class Remember:
             value, value_scale = _quantize_head(source + inner, size, WIDE_LEVELS)
             cells, is_first = at.values + position // 2 * size, (position % 2).equals(0)
             for index, whole in enumerate(value):
-                both = cells.load(INTS, index * LANES) | (whole << 16)
+                both = (cells.load(INTS, index * LANES) & 0xFFFF) | (whole << 16)
                 cells[index * LANES] = is_first.choose(whole & 0xFFFF, both)
             at.key_scales[position] = key_scale
             at.value_scales[position] = numerics.spoil(value_scale, key_scale)
@@ -195,7 +206,8 @@ class Attend:
         code = at.head.code
         peaks = Variable(code.constant(0, INTS))
         with code.loop(at.length, LANES) as key:
-            peaks.value = peaks.value.at_least(numerics.magnitude(at.value_scales.load(FLOATS, key)))
+            scales = numerics.magnitude(at.value_scales.load(FLOATS, key))
+            peaks.value = peaks.value.at_least(at.holds(key).choose(scales, 0))
         return numerics.largest([peaks.value])
 
     def _scale_scores(
@@ -218,8 +230,7 @@ class Attend:
         last = (at.length - 1) // LANES * LANES
         with code.loop(last, LANES) as key:
             keep(key, scaled(key))
-        is_key = code.constant(list(range(LANES)), INTS) < (at.length - last).to(I32)
-        keep(last, is_key.choose(scaled(last), -np.inf))
+        keep(last, at.holds(last).choose(scaled(last), -np.inf))
         return best.value.reduce("fmax")
 
 
@@ -233,5 +244,7 @@ def _softmax(at: _Task, scores: Pointer, best: Value, largest_scale: Value, weig
         total.value += term
     to_levels = best.like(WIDE_LEVELS) / (total.value.reduce("add").to(F32) * largest_scale)
     with code.loop(at.length, LANES) as key:
-        weight = scores.load(INTS, key).to(F32) * at.value_scales.load(FLOATS, key) * to_levels
+        # Past the length a term is 0, and the cap keeps its weight 0 whatever the scale there.
+        scale = at.value_scales.load(FLOATS, key).at_most(largest_scale)
+        weight = scores.load(INTS, key).to(F32) * scale * to_levels
         weights[key // 2] = numerics.round_to_int(weight).to(I16)

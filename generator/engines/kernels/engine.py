@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from generator.engines.arithmetic import MAX_KEYS
-from generator.engines.interface import Decoded, ModelShape, Step, TokenIds
+from generator.engines.interface import Decoded, Logits, ModelShape, Step, TokenIds
 from generator.engines.kernels.attention import Group, Store, capacity_of, copy_store, groups_of, new_store
 from generator.engines.kernels.layers import Scratch
 from generator.engines.kernels.memory import address, aligned_empty
@@ -53,7 +53,9 @@ class KernelEngine:
         return results
 
     def step(self, steps: Sequence[Step]) -> list[Decoded | EngineError]:
-        errors = [self._check_tokens(step.tokens) or _check_cache(step) for step in steps]
+        errors = [
+            self._check_tokens(step.tokens) or self._check_guess(step) or _check_cache(step) for step in steps
+        ]
         sound = [step for step, error in zip(steps, errors, strict=True) if error is None]
         with self._one_call:
             decoded = iter(self._step(sound) if sound else [])
@@ -76,6 +78,13 @@ class KernelEngine:
             )
         return None
 
+    def _check_guess(self, step: Step) -> EngineError | None:
+        if not len(step.guess):
+            return None
+        if len(step.tokens) > 1:
+            return EngineError(f"A row of {len(step.tokens)} beams has a guess; only one beam may.")
+        return self._check_tokens(np.concatenate([step.tokens, step.guess]))
+
     def _encoder_program(self, prompt: TokenIds, scratch: Scratch) -> tuple[_Memory, Program]:
         shape, length = self.shape, len(prompt)
         own = new_store((shape.heads,), length, shape.head_size)
@@ -87,41 +96,54 @@ class KernelEngine:
         return _Memory(cross, length), program
 
     def _step(self, steps: Sequence[Step]) -> list[Decoded]:
+        """A guessed token is one more row, which sees the cache up to its own position."""
         head_size, caches = self.shape.head_size, [self._extended_cache(step) for step in steps]
         own: list[Group] = []
         cross: list[Group] = []
+        rows = 0
         for step, cache in zip(steps, caches, strict=True):
-            encoded, beams = step.encoded, len(cache.store)
+            encoded, beams, each = step.encoded, len(cache.store), 1 + len(step.guess)
             place = (address(encoded.store), capacity_of(encoded.store, head_size), encoded.length)
-            cross.append(Group(*place, len(own), beams, 0))
+            cross.append(Group(*place, rows, beams * each, 0))
             first, capacity = address(cache.store), capacity_of(cache.store, head_size)
             for beam in range(beams):
                 store = first + beam * cache.store.strides[0]
-                own.append(Group(store, capacity, cache.length, len(own), 1, cache.length - 1))
-        if len(self._logits) < len(own):
-            self._logits = aligned_empty((len(own), self._model.logits_size), np.float32)
-        buffers = self._scratches[0].buffers(len(own)) | {Blank.LOGITS: self._logits}
-        token_ids = np.concatenate([step.tokens for step in steps], dtype=np.int32)
+                own.append(Group(store, capacity, cache.length, rows, each, cache.length - each))
+                rows += each
+        if len(self._logits) < rows:
+            self._logits = aligned_empty((rows, self._model.logits_size), np.float32)
+        buffers = self._scratches[0].buffers(rows) | {Blank.LOGITS: self._logits}
+        token_ids = np.concatenate(
+            [ids for step in steps for ids in (step.tokens, step.guess)], dtype=np.int32
+        )
         self._pool.run([[self._model.decoder.program(token_ids, own, cross, buffers)]])
         logits = self._logits[:, : self.shape.vocab_size]
         return [
-            Decoded(logits[group.first_row : group.first_row + group.rows].copy(), cache)
+            _decoded(logits[group.first_row : group.first_row + group.rows].copy(), cache)
             for group, cache in zip(cross, caches, strict=True)
         ]
 
     def _extended_cache(self, step: Step) -> _Memory:
-        """The cache in the order of this step's beams, with room for one more token."""
-        shape, old = self.shape, step.cache
+        """The cache in the order of this step's beams, with room for its token and its guess."""
+        shape, old, added = self.shape, step.cache, 1 + len(step.guess)
         leading = (len(step.tokens), shape.decoder_layers, shape.heads)
         if old is None:
-            return _Memory(new_store(leading, 1, shape.head_size), 1)
-        parents, length = step.parents.tolist(), old.length + 1
+            return _Memory(new_store(leading, added, shape.head_size), added)
+        parents, length = step.parents.tolist(), old.length + added
         if parents == list(range(len(old.store))) and length <= capacity_of(old.store, shape.head_size):
             return _Memory(old.store, length)
-        store = new_store(leading, length, shape.head_size)
+        store = new_store(leading, max(length, capacity_of(old.store, shape.head_size)), shape.head_size)
         for beam, parent in enumerate(parents):
             copy_store(old.store[parent], store[beam], shape.head_size)
         return _Memory(store, length)
+
+
+def _decoded(logits: Logits, cache: _Memory) -> Decoded:
+    """To drop a wrong guess is to go on from a shorter length: the kernels ignore the keys past it."""
+    positions = logits.reshape(-1, len(cache.store), logits.shape[1])
+    lengths = range(cache.length - len(positions) + 1, cache.length + 1)
+    first, *guessed = map(Decoded, positions, (_Memory(cache.store, length) for length in lengths))
+    return Decoded(first.logits, first.cache, tuple(guessed))
 
 
 def _check_cache(step: Step) -> EngineError | None:
@@ -130,6 +152,6 @@ def _check_cache(step: Step) -> EngineError | None:
     parents, beams = step.parents.tolist(), len(step.cache.store)
     if len(parents) != len(step.tokens) or min(parents) < 0 or max(parents) >= beams:
         return EngineError(f"A step of {len(step.tokens)} tokens continues beams {parents} of {beams}.")
-    if step.cache.length >= MAX_KEYS:
+    if step.cache.length + len(step.guess) >= MAX_KEYS:
         return EngineError(f"A row has reached the engine's limit of {MAX_KEYS} tokens; lower max_tokens.")
     return None

@@ -19,6 +19,7 @@ from generator.engines.onnx.files import EngineFiles
 Blanks = dict[Blank, Argument]
 Groups = tuple[Blank, Blank]  # a table of attention's groups, and its length
 OWN, CROSS = (Blank.OWN, Blank.OWN_COUNT), (Blank.CROSS, Blank.CROSS_COUNT)
+CAUSAL = (Blank.CAUSAL, Blank.CAUSAL_COUNT)  # OWN, a row at a time
 _QUANTIZED: dict[str, Argument] = {"rows": Blank.ROWS, "levels": Blank.LEVELS, "row_scales": Blank.ROW_SCALES}
 
 
@@ -62,7 +63,7 @@ class Scratch:
 class Layers(Template):
     def __init__(self, kernels: Kernels, heads: int) -> None:
         super().__init__(kernels)
-        self._heads = heads
+        self._heads, self._is_causal = heads, False
 
     def embed(self, kernel: Any, **tables: Argument) -> None:
         buffers = {"token_ids": Blank.TOKEN_IDS, "hidden": Blank.HIDDEN}
@@ -88,6 +89,7 @@ class Layers(Template):
         self._over_groups(attention.Remember, groups, layer=layer, stride=stride)
 
     def attend(self, groups: Groups, layer: int, stride: int, bias: Any = None) -> None:
+        self._is_causal |= groups is CAUSAL
         bias = attention.pad_bias(np.zeros((self._heads, 1), np.float32) if bias is None else bias)
         more = {"bias": bias, "bias_reach": bias.shape[1] // 2, "result": Blank.ATTENDED}
         self._over_groups(attention.Attend, groups, layer=layer, stride=stride, **more)
@@ -108,7 +110,8 @@ class Layers(Template):
             Blank.PANEL_TASKS: -(-count // products.PANEL_ROWS),
             Blank.TOKEN_IDS: token_ids,
         }
-        for (table, length), groups in ((OWN, own), (CROSS, cross)):
+        causal = [row for group in own for row in attention.causal(group)] if self._is_causal else []
+        for (table, length), groups in ((OWN, own), (CROSS, cross), (CAUSAL, causal)):
             blanks |= {table: np.array(groups, np.int64), length: len(groups)}
         return self.bind(buffers | blanks, *kept)
 

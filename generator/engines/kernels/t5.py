@@ -5,7 +5,7 @@ from typing import Any
 from generator.engines.interface import ModelShape
 from generator.engines.kernels import attention, products, rows
 from generator.engines.kernels.embedding import Embed, WordTable
-from generator.engines.kernels.layers import CROSS, OWN, Layers, constants_of
+from generator.engines.kernels.layers import CAUSAL, CROSS, OWN, Groups, Layers, constants_of
 from generator.engines.kernels.multiply import InstructionSet
 from generator.engines.kernels.program import Blank
 from generator.engines.kernels.weights import WeightLoader
@@ -36,7 +36,7 @@ class T5:
         layers, bias = self._start(), self._files.tensor("encoder.bias")
         for layer in range(self._shape.encoder_layers):
             block = f"encoder.block.{layer}.layer"
-            self._self_attention(layers, f"{block}.0", bias, layer=0)  # every layer reuses one store
+            self._self_attention(layers, f"{block}.0", bias, OWN, layer=0)  # every layer reuses one store
             self._feed_forward(layers, f"{block}.1")
         cross, width = self._load("encoder.cross"), 2 * self._inner_size
         layers.quantize(rows.NormalizeAndQuantize, cross, Blank.HIDDEN)
@@ -49,7 +49,7 @@ class T5:
         layers, bias = self._start(), self._files.tensor("decoder.bias")
         for layer in range(self._shape.decoder_layers):
             block = f"decoder.block.{layer}.layer"
-            self._self_attention(layers, f"{block}.0", bias, layer)
+            self._self_attention(layers, f"{block}.0", bias, CAUSAL, layer)
             self._from_hidden(layers, products.Product, f"{block}.1.q", Blank.WIDE)
             layers.attend(CROSS, layer, self._inner_size)
             layers.add_to_hidden(self._load(f"{block}.1.o"), Blank.ATTENDED)
@@ -62,10 +62,10 @@ class T5:
         layers.embed(Embed, **self.words.arguments)
         return layers
 
-    def _self_attention(self, layers: Layers, at: str, bias: Any, layer: int) -> None:
+    def _self_attention(self, layers: Layers, at: str, bias: Any, seen: Groups, layer: int) -> None:
         self._from_hidden(layers, products.Product, f"{at}.qkv", Blank.WIDE)
         layers.remember(OWN, layer, 3 * self._inner_size)
-        layers.attend(OWN, layer, 3 * self._inner_size, bias)
+        layers.attend(seen, layer, 3 * self._inner_size, bias)
         layers.add_to_hidden(self._load(f"{at}.o"), Blank.ATTENDED)
 
     def _feed_forward(self, layers: Layers, at: str) -> None:
