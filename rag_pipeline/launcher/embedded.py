@@ -12,6 +12,12 @@ from generator.errors import PipelineError
 
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 _STUB = "triton_python_backend_stub"
+# Triton puts the working folder first on a model's sys.path, after start-up. This makes that entry find
+# nothing, so that a user's own generator.py cannot take our place, and relative paths keep their meaning.
+_HIDE_WORKING_FOLDER = (
+    "import importlib.machinery, os, sys; "
+    "sys.path_importer_cache[os.getcwd()] = importlib.machinery.FileFinder(os.devnull)"
+)
 
 
 def find_tritonserver() -> Path | None:
@@ -86,7 +92,8 @@ def _mirror_python(scratch: Path) -> Path:
     links = [_link(scratch / "imports" / str(n), folder) for n, folder in enumerate(_import_folders())]
     packages = mirror / "lib" / f"python{_PYTHON}" / "site-packages"
     packages.mkdir(parents=True)
-    (packages / "imports.pth").write_text("".join(f"{link}\n" for link in links), encoding="ascii")
+    lines = [*map(str, links), _HIDE_WORKING_FOLDER]
+    (packages / "imports.pth").write_text("".join(f"{line}\n" for line in lines), encoding="ascii")
     return mirror / "bin"
 
 

@@ -84,6 +84,14 @@ def test_paths_with_spaces_accents_and_shell_syntax_stay_paths(tmp_path, monkeyp
     assert not server.process.scratch.exists()
 
 
+def test_modules_in_the_working_folder_never_replace_ours(repository, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("generator", "extractor", "rag_pipeline", "numpy"):
+        (tmp_path / f"{name}.py").write_text("raise SystemExit('a file of the user')", encoding="utf-8")
+    with Server(repository) as server, Client(server.url) as client:
+        assert client.ask("When did it open?", ["It opened in 1932."]).text_output == "1932"
+
+
 def test_another_tritonserver_is_run_when_named(toy, tmp_path_factory):
     scratch = tmp_path_factory.mktemp("other")
     command, variables = embedded.prepare(scratch)
