@@ -1,5 +1,6 @@
 #!/bin/sh
 # Brings .venv up to date with a lock file: `setup.sh runtime` or `setup.sh dev`.
+# With INSTALLER=uv the same pins are fetched side by side, which saves minutes. uv ignores pip's settings.
 set -eu
 kind=$1
 python=${PYTHON:-python3}
@@ -36,6 +37,10 @@ install() {
 }
 
 echo "Installing requirements/$kind.txt into .venv; the first time takes a minute or two." >&2
+if [ "${INSTALLER:-pip}" = uv ]; then
+    install -c requirements/dev.txt uv
+    .venv/bin/uv pip install --quiet --python .venv --no-deps -r "requirements/$kind.txt"
+fi
 install --no-deps -r "requirements/$kind.txt"
 if [ "$kind" = dev ]; then
     install -c requirements/dev.txt -r requirements/reference.txt
