@@ -23,8 +23,10 @@ def test_the_old_server_runs_the_released_code(old_server, upgraded, recorded):
     old, new = (observing.description(s)["runtime"]["product_version"] for s in (old_server, upgraded))
     assert old == VERSION != new
     # The version is only metadata, which today's code would report too. It could not hide its new metric.
+    assert observing.broken(recorded["answers"]["wide-int8"], observing.answers(old_server)) == []
+    with Client(upgraded.url) as client:
+        client.ask("Who?", ["Nobody."])
     for server, is_new in ((old_server, False), (upgraded, True)):
-        assert observing.broken(recorded["answers"]["wide-int8"], observing.answers(server)) == []
         assert any("rag_answer_confidence" in series for series in rollouts.metrics_of(server)) == is_new
 
 

@@ -33,10 +33,15 @@ REQUEST = {
 def checkout(tmp_path):
     """What .dockerignore lets into an image's build."""
     folder, rules = tmp_path / "source", (ROOT / ".dockerignore").read_text(encoding="utf-8")
-    excluded = {path for rule in re.findall(r"(?m)^[^!#\n].+", rules) for path in ROOT.glob(rule)}
+    # After the rules that let folders in come those that take parts of them out again.
+    excluded = re.findall(r"(?m)^[^!#\n].*", rules[rules.rindex("\n!") :])
+    patterns = [
+        re.compile(re.escape(rule).replace(r"\*\*/", "(.+/)?").replace(r"\*", "[^/]*")) for rule in excluded
+    ]
 
     def left_out(parent, names):
-        return [name for name in names if Path(parent, name) in excluded]
+        at = Path(parent).relative_to(ROOT)
+        return [name for name in names if any(rule.fullmatch(f"{at}/{name}") for rule in patterns)]
 
     for name in re.findall(r"(?m)^!(.+)", rules):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
