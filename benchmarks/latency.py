@@ -1,21 +1,29 @@
 """One client's latency on servers that are already running, such as a CPU bundle's and a GPU's.
 
-python -m benchmarks.latency URL [URL...]
+python -m benchmarks.latency URL [URL...] [--questions FILE] [--rows N]
 """
 
 import argparse
 import statistics
 import time
 from contextlib import ExitStack
+from pathlib import Path
 
 from evaluation.question_sets import default_questions
+from evaluation.questions import read_questions
 from rag_pipeline.client import Client
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("urls", nargs="+", metavar="URL", help="the first is the peer of the others")
-    urls, questions = parser.parse_args().urls, default_questions("evaluation")
+    parser.add_argument("--questions", type=Path, metavar="FILE", help="instead of the built-in ones")
+    parser.add_argument("--rows", type=int, metavar="N", help="ask only the first N")
+    args = parser.parse_args()
+    urls = args.urls
+    questions = (read_questions(args.questions) if args.questions else default_questions("evaluation"))[
+        : args.rows
+    ]
     milliseconds: list[list[float]] = [[] for _ in urls]
     with ExitStack() as stack:
         clients = [stack.enter_context(Client(url)) for url in urls]
