@@ -118,6 +118,11 @@ class Pointer:
     def load_pointer(self, at: Value | int = 0) -> "Pointer":
         return Pointer(self.code, self.load(POINTER, at).ir)
 
+    def prefetch(self) -> None:
+        """Into the second-level cache. It is only a hint, so any address will do."""
+        for_reading, level, of_data = (self.code.constant(flag, I32) for flag in (0, 2, 1))
+        self.code.call("llvm.prefetch.p0", VOID, self, for_reading, level, of_data)
+
     def __setitem__(self, at: Value | int, value: Value) -> None:
         self.code.builder.store(value.ir, (self + at).ir, align=4)
 

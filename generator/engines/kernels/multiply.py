@@ -26,6 +26,10 @@ Place = tuple[int, int]  # of a register of sums in its tile: the row and the fi
 Sums = dict[Place, Variable]
 OperandsAt = Callable[[Value], Iterator[tuple[Place, Value, Value]]]  # a step -> each place's left and right
 
+# Weights lie in the order of their use, and a step of few rows waits on memory for them. From half of
+# this distance to four times it, the gain is about the same.
+_PREFETCH_CELLS = 16_384
+
 
 @dataclass(frozen=True)
 class InstructionSet(ABC):
@@ -113,10 +117,12 @@ def _tile(isa: InstructionSet, cell: Cell, tile: Operands) -> None:
     sums = {(row, at): Variable(code.constant(0, register)) for row in range(tile.rows) for at in columns}
 
     def operands(step: Value) -> Iterator[tuple[Place, Value, Value]]:
+        at_step = tile.right + step * tile.step_stride
+        for strip in range(tile.strips if cell == "bytes" else 0):
+            (at_step + tile.strip_stride * strip + _PREFETCH_CELLS).prefetch()
         for row in range(tile.rows):
             left = tile.left.load(I32, tile.left_stride * row + step).broadcast(isa.lanes)
             for at in columns:  # LLVM loads each only once for all rows
-                at_step = tile.right + step * tile.step_stride
                 yield (row, at), left, at_step.load(register, tile.strip_stride * (at // LANES) + at % LANES)
 
     isa.accumulate(cell, sums, tile.steps, operands)
