@@ -10,24 +10,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 _LN_2 = 0.6931471805599453
+LOG2_E, LEAST_EXPONENT = 1 / _LN_2, -88
 _EXPONENT_BIAS, _FRACTION_BITS = 127, 23  # of float32
 # Taylor's series of 2 ** f, the highest power first. For |f| <= 0.5 it is within float32's own rounding.
-_EXP2_SERIES = tuple(np.float32(math.prod([_LN_2] * n) / math.factorial(n)) for n in range(6, -1, -1))
+EXP2_SERIES = tuple(np.float32(math.prod([_LN_2] * n) / math.factorial(n)) for n in range(6, -1, -1))
 # Of atanh(s) / s in s * s, likewise. For |s| <= 0.172 it is within float64's rounding.
 _ATANH_SERIES = tuple(1 / n for n in range(21, 0, -2))
 
 
 def exp(x: NDArray[np.float32]) -> NDArray[np.float32]:
     """For x <= 0. It is exactly 1 at 0, and exactly 0 from -88 to minus infinity."""
-    fraction = np.maximum(x, np.float32(-88))
-    fraction *= np.float32(1 / _LN_2)
+    fraction = np.maximum(x, np.float32(LEAST_EXPONENT))
+    fraction *= np.float32(LOG2_E)
     whole = np.rint(fraction)
     fraction -= whole
-    result: NDArray[np.float32] = fraction * _EXP2_SERIES[0]
-    for coefficient in _EXP2_SERIES[1:-1]:
+    result: NDArray[np.float32] = fraction * EXP2_SERIES[0]
+    for coefficient in EXP2_SERIES[1:-1]:
         result += coefficient
         result *= fraction
-    result += _EXP2_SERIES[-1]
+    result += EXP2_SERIES[-1]
     power = whole.astype(np.int32)  # becomes the bits of 2 ** whole, which are those of 0 at -127
     power += _EXPONENT_BIAS
     power <<= _FRACTION_BITS

@@ -117,7 +117,8 @@ class Job:
         if self._refusal and not self._search.running[0].token_ids and self._refusal.needs_a_look(logits[0]):
             self._is_looking_ahead = True
             return
-        self._search.advance(self._barred(logits))
+        barred = self._barred(logits)
+        self._search.advance(barred, decoded.totals if barred is logits else ())
         if not self._search.running:
             self._conclude()
 

@@ -1,7 +1,7 @@
 """Chooses tokens from logits: greedy, sampled, or by beams. A search sees its own row and nothing else."""
 
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -35,8 +35,8 @@ class Search(Protocol):
     parents: TokenIds  # for each running hypothesis, the beam of the last step that it continues
     finished: list[Hypothesis]  # best first
 
-    def advance(self, logits: Logits) -> None:
-        """Take the finite logits [len(running), vocab] of one step."""
+    def advance(self, logits: Logits, totals: Sequence[float] = ()) -> None:
+        """Take the finite logits [len(running), vocab] of one step, and their `Decoded.totals`."""
 
 
 class SingleSearch:
@@ -51,11 +51,11 @@ class SingleSearch:
         # Python promises this generator's `random()` stream for all its releases; NumPy does not.
         self._random = random.Random(options.seed) if options.temperature else None
 
-    def advance(self, logits: Logits) -> None:
+    def advance(self, logits: Logits, totals: Sequence[float] = ()) -> None:
         row = logits[0]
         best = int(row.argmax())
         token = _sample(row, self._options, self._random.random()) if self._random else best
-        log_probability = float(row[token]) - log_total(row, row[best])
+        log_probability = float(row[token]) - log_total(row, row[best], totals[0] if totals else None)
         longer = self._extend(self.running[0], token, log_probability, 0)
         self.running, self.finished = ([], [longer]) if longer.finish_reason else ([longer], [])
 
@@ -73,14 +73,14 @@ class BeamSearch:
         # Of each beam: enough tokens that `width` of them go on, though others end it.
         self._considered = width * (3 if options.stop_words else 1) + 1 + len(options.stop_token_ids)
 
-    def advance(self, logits: Logits) -> None:
+    def advance(self, logits: Logits, totals: Sequence[float] = ()) -> None:
         choices = []  # (-total log-probability, beam, token, the token's log-probability)
         for beam, hypothesis in enumerate(self.running):
             if beam and hypothesis is self.running[0]:
                 break
             row = logits[beam]
             tokens = _top(row, self._considered)
-            total = log_total(row, row[tokens[0]])
+            total = log_total(row, row[tokens[0]], totals[beam] if totals else None)
             for token, logit in zip(tokens.tolist(), row[tokens].tolist(), strict=True):
                 choices.append((total - logit - hypothesis.log_probability, beam, token, logit - total))
         running: list[Hypothesis] = []
@@ -103,9 +103,12 @@ class BeamSearch:
         self.parents = np.array(parents + parents[:1] * spare, dtype=np.int32)
 
 
-def log_total(row: Logits, largest: np.float32) -> float:
-    with np.errstate(over="ignore"):  # a gap past float32's range is a probability of 0
-        return float(largest) + log(float(exp(row - largest).sum()))
+def log_total(row: Logits, largest: np.float32, total: float | None = None) -> float:
+    """`total` saves the sum, where the engine gave it."""
+    if total is None:
+        with np.errstate(over="ignore"):  # a gap past float32's range is a probability of 0
+            total = float(exp(row - largest).sum())
+    return float(largest) + log(total)
 
 
 def _top(row: Logits, count: int) -> NDArray[np.intp]:

@@ -47,6 +47,8 @@ class Decoded:
     cache: Any
     # What further steps would give, one for each token of the guess. Only one of all the caches may go on.
     guessed: tuple["Decoded", ...] = ()
+    # For each beam, or for none: the bits of `portable_math.exp(logits - their largest).sum()`.
+    totals: Sequence[float] = ()
 
 
 class Engine(Protocol):

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import llvmlite
 
+from generator import portable_math
 from generator.engines import arithmetic
 from generator.hashing import hash_file, hash_json
 from generator.version import PRODUCT_VERSION
@@ -39,9 +40,8 @@ def _cache_root() -> str | None:
 @functools.cache
 def _sources() -> list[str]:
     """A checkout changes without a new release number."""
-    return [
-        hash_file(path) for path in (Path(arithmetic.__file__), *sorted(Path(__file__).parent.rglob("*.py")))
-    ]
+    constants = (Path(arithmetic.__file__), Path(portable_math.__file__))
+    return [hash_file(path) for path in (*constants, *sorted(Path(__file__).parent.rglob("*.py")))]
 
 
 def _seal(path: Path, code: bytes) -> bytes:

@@ -33,7 +33,7 @@ class KernelEngine:
         self.shape = shape
         self._model = T5(files, shape, isa)
         self._scratches = [Scratch(self._model.constants, files.feed_forward_size) for _ in range(threads)]
-        self._logits = aligned_empty((0, self._model.logits_size), np.float32)
+        self._logits = self._terms = aligned_empty((0, self._model.logits_size), np.float32)
         self._one_call = threading.Lock()  # calls share the scratch space
         self._pool = ThreadPool(machine_for(isa, KERNELS, self._model.constants), threads)
 
@@ -111,17 +111,16 @@ class KernelEngine:
                 own.append(Group(store, capacity, cache.length, rows, each, cache.length - each))
                 rows += each
         if len(self._logits) < rows:
-            self._logits = aligned_empty((rows, self._model.logits_size), np.float32)
-        buffers = self._scratches[0].buffers(rows) | {Blank.LOGITS: self._logits}
+            self._logits, self._terms = aligned_empty((2, rows, self._model.logits_size), np.float32)
+        buffers = self._scratches[0].buffers(rows) | {Blank.LOGITS: self._logits, Blank.TERMS: self._terms}
         token_ids = np.concatenate(
             [ids for step in steps for ids in (step.tokens, step.guess)], dtype=np.int32
         )
         self._pool.run([[self._model.decoder.program(token_ids, own, cross, buffers)]])
         logits = self._logits[:, : self.shape.vocab_size]
-        return [
-            _decoded(logits[group.first_row : group.first_row + group.rows].copy(), cache)
-            for group, cache in zip(cross, caches, strict=True)
-        ]
+        totals = [float(terms.sum()) for terms in self._terms[:rows, : self.shape.vocab_size]]
+        parts = (slice(group.first_row, group.first_row + group.rows) for group in cross)
+        return [_decoded(logits[at].copy(), totals[at], c) for at, c in zip(parts, caches, strict=True)]
 
     def _extended_cache(self, step: Step) -> _Memory:
         """The cache in the order of this step's beams, with room for its token and its guess."""
@@ -138,12 +137,14 @@ class KernelEngine:
         return _Memory(store, length)
 
 
-def _decoded(logits: Logits, cache: _Memory) -> Decoded:
+def _decoded(logits: Logits, totals: list[float], cache: _Memory) -> Decoded:
     """To drop a wrong guess is to go on from a shorter length: the kernels ignore the keys past it."""
-    positions = logits.reshape(-1, len(cache.store), logits.shape[1])
-    lengths = range(cache.length - len(positions) + 1, cache.length + 1)
-    first, *guessed = map(Decoded, positions, (_Memory(cache.store, length) for length in lengths))
-    return Decoded(first.logits, first.cache, tuple(guessed))
+    beams = len(cache.store)
+    first, *guessed = (
+        Decoded(logits[at : at + beams], _Memory(cache.store, length), totals=totals[at : at + beams])
+        for length, at in enumerate(range(0, len(logits), beams), cache.length - len(logits) // beams + 1)
+    )
+    return Decoded(first.logits, first.cache, tuple(guessed), first.totals)
 
 
 def _check_cache(step: Step) -> EngineError | None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from typing import Any
 
 from generator.engines import arithmetic
 from generator.engines.kernels.language import F32, FLOATS, INTS, Value
@@ -10,7 +11,7 @@ from generator.engines.kernels.language import F32, FLOATS, INTS, Value
 # Adding 1.5 * 2 ** 23 rounds a float to the nearest even whole number, and leaves it in the low bits.
 _ROUNDER = 12582912.0
 _ROUNDER_BITS = 0x4B400000
-_MANTISSA_BITS = 23
+_MANTISSA_BITS, _EXPONENT_BIAS = 23, 127
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +65,13 @@ def exp2(x: Value, shift: int = 0) -> Value:
     rounded = x + _ROUNDER
     fraction = polynomial(x - (rounded - _ROUNDER), [term * 2**shift for term in arithmetic.EXP2_POLYNOMIAL])
     return (fraction.view(INTS) + (rounded.view(INTS) << _MANTISSA_BITS)).view(FLOATS)
+
+
+def exp2_to_zero(x: Value, coefficients: Sequence[Any]) -> Value:
+    """2 ** x by the polynomial of its fraction, for x from -127, where it is exactly 0, to 0."""
+    rounded = x + _ROUNDER
+    power = ((rounded.view(INTS) + _EXPONENT_BIAS) << _MANTISSA_BITS).view(FLOATS)
+    return polynomial(x - (rounded - _ROUNDER), coefficients) * power
 
 
 def activation(x: Value, name: str) -> Value:

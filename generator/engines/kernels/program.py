@@ -41,7 +41,7 @@ Argument = int | NDArray[Any]  # or a `Blank`, which is filled in when the templ
 class Blank(IntEnum):
     ROWS, ROW_TASKS, PANEL_TASKS, TOKEN_IDS, OWN, OWN_COUNT, CROSS, CROSS_COUNT = range(1, 9)
     HIDDEN, WIDE, ATTENDED, LEVELS, ROW_SCALES, LOGITS, ALL_HIDDEN = range(9, 16)
-    CAUSAL, CAUSAL_COUNT = range(16, 18)
+    CAUSAL, CAUSAL_COUNT, TERMS = range(16, 19)
 
 
 class Machine:

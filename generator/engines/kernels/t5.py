@@ -6,6 +6,7 @@ from generator.engines.interface import ModelShape
 from generator.engines.kernels import attention, products, rows
 from generator.engines.kernels.embedding import Embed, WordTable
 from generator.engines.kernels.layers import CAUSAL, CROSS, OWN, Groups, Layers, constants_of
+from generator.engines.kernels.logits import Exponentiate
 from generator.engines.kernels.multiply import InstructionSet
 from generator.engines.kernels.program import Blank
 from generator.engines.kernels.weights import WeightLoader
@@ -20,6 +21,7 @@ KERNELS = (
     products.ActivateProduct,
     attention.Remember,
     attention.Attend,
+    Exponentiate,
 )
 
 
@@ -55,6 +57,8 @@ class T5:
             layers.add_to_hidden(self._load(f"{block}.1.o"), Blank.ATTENDED)
             self._feed_forward(layers, f"{block}.2")
         self._from_hidden(layers, products.Product, "decoder.logits", Blank.LOGITS)
+        sizes = {"size": self._shape.vocab_size, "stride": self.logits_size}
+        layers.add(Exponentiate, Blank.ROWS, 1, logits=Blank.LOGITS, result=Blank.TERMS, **sizes)
         return layers
 
     def _start(self) -> Layers:
