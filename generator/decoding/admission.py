@@ -10,7 +10,6 @@ from generator.decoding.job import Job
 from generator.engines.interface import USUAL_BATCH_ROWS
 from generator.errors import UnavailableError
 
-_TOKENS_A_TURN = 1024  # of new prompts; bounds how long they hold up the running rows
 _MOST_RERANKING = 4  # rows at a time; the others wait in the queue, where they can be shed
 _LARGE_BEAMS = 8  # a request with more beams than this, over all its rows, gives way to the others
 _MARGIN = 1.25  # on the time that a row is expected to take, since some answers are longer than most
@@ -21,6 +20,8 @@ class Capacity:
     max_batch_rows: int = USUAL_BATCH_ROWS
     max_queue_rows: int = 1024
     max_queue_seconds: float = 10.0
+    # Bounds how long new prompts hold up the running rows, and how many rows' keys are in memory at once.
+    prompt_tokens_a_turn: int = 1024
 
 
 @dataclass(eq=False, slots=True)
@@ -129,13 +130,13 @@ class Queue:
     def admit(self, running: list[Row], with_large: bool) -> list[Row]:
         """One row from each request in turn, so that a request of many rows does not hold up the others."""
         most, now = self._capacity.max_batch_rows, time.monotonic()
-        rows, tokens = list(running), 0
+        rows, tokens_left = list(running), self._capacity.prompt_tokens_a_turn
         heavy = sum(_is_heavy(*row) for row in rows)
         reranking = sum(bool(job.unscored) for _, job in rows)
         backlog = sum(self.pace.seconds_left(job) for _, job in rows) if self._waiting else 0.0
         deadline = min((submission.deadline for submission, _ in rows), default=math.inf)
         passed_over: list[Submission] = []
-        while self._waiting and len(rows) < most and tokens < _TOKENS_A_TURN and reranking < _MOST_RERANKING:
+        while self._waiting and len(rows) < most and tokens_left > 0 and reranking < _MOST_RERANKING:
             submission = self._waiting.popleft()
             job = submission.waiting[0]
             seconds = self.pace.seconds_left(job)
@@ -149,7 +150,7 @@ class Queue:
             rows.append((submission, submission.waiting.popleft()))
             submission.has_started = True
             self._rows -= 1
-            tokens, backlog = tokens + len(job.input_ids), backlog + seconds
+            tokens_left, backlog = tokens_left - len(job.input_ids), backlog + seconds
             heavy, reranking = heavy + _is_heavy(submission, job), reranking + bool(job.unscored)
             deadline = min(deadline, submission.deadline)
             if submission.waiting:

@@ -1,5 +1,6 @@
 """`rag_t5`: turns tensors into calls of the service. It returns from `execute` at once, and answers later."""
 
+import ctypes
 import json
 import os
 import sys
@@ -43,6 +44,7 @@ class GeneratorModel:
             logs.log_event("error", "load_refused", message=str(error))
             raise error.with_traceback(None) from None
         self._mailboxes = Mailboxes()
+        ctypes.CDLL(None).malloc_trim(0)  # loading freed megabytes that the decode thread cannot reuse
         # The decode thread gives up the GIL at each engine call, and by default waits 5 ms to get it back.
         sys.setswitchinterval(0.0005)
 

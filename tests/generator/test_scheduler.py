@@ -71,6 +71,16 @@ def test_a_short_request_is_not_starved(rig, crowd):
     assert max(rig.engine.batch_sizes) <= 4
 
 
+@pytest.mark.parametrize(("tokens", "batch_sizes"), [(1, [1] * 4), (1024, [4])])
+def test_a_turn_takes_new_prompts_up_to_its_tokens(rig, tokens, batch_sizes):
+    rig = rig(prompt_tokens_a_turn=tokens)
+    with rig.held():
+        for name in "abcd":
+            rig.submit(name, 1)
+    assert not any(rig.outcomes(4).values())
+    assert rig.engine.batch_sizes[: len(batch_sizes)] == batch_sizes
+
+
 def test_a_full_queue_refuses_and_then_recovers(rig):
     rig = rig(max_queue_rows=3)
     with rig.held():
