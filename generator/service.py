@@ -78,7 +78,7 @@ class Service:
         self._refusal: BundleError | None = None
         self._in_flight: set[Future[list[Job]]] = set()
         capacity = settings.capacity
-        if not runtime.needs_server:  # plans run on a GPU, whatever the threads
+        if not (settings.prompt_tokens_a_turn or runtime.needs_server):  # plans run on a GPU, not on threads
             capacity = replace(capacity, prompt_tokens_a_turn=_PROMPT_TOKENS_A_THREAD * threads)
         self._scheduler = Scheduler(engine, capacity, reranker)
         self._intake = Intake(settings.capacity, _BULKY_REQUESTS * bundle.contract.limits.max_request_bytes)
@@ -142,6 +142,8 @@ class Service:
         reading = Reading(size, finish, arrived + timeout, arrived)
         work = self._read(requests, jobs, reading, finish, on_text)
         self._in_flight.add(done)
+        if self._scheduler.turns_away(timeout, finish):
+            return done
         try:
             if size > _BULKY_BYTES or len(sizes) > _BULKY_ROWS:
                 self._intake.add(reading, work)

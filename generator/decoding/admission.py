@@ -12,6 +12,8 @@ from generator.errors import UnavailableError
 
 _MOST_RERANKING = 4  # rows at a time; the others wait in the queue, where they can be shed
 _LARGE_BEAMS = 8  # a request with more beams than this, over all its rows, gives way to the others
+_SHARE_TO_WAIT = 0.25  # of its timeout, that a new request may expect to wait while others miss theirs
+_REFUSAL_SECONDS = 0.1  # without this pause, clients that ask again at once would keep the cores busy
 _MARGIN = 1.25  # on the time that a row is expected to take, since some answers are longer than most
 
 
@@ -81,9 +83,11 @@ class Queue:
         self._capacity = capacity
         self._waiting: deque[Submission] = deque()  # those with waiting rows, taking turns
         self._rows = 0
+        self._turned_away: list[Submission] = []  # without rows, until their refusal is due
+        self._missed_at, self._missed_timeout = -math.inf, 0.0  # of the last that had no time to start
 
     def __bool__(self) -> bool:
-        return bool(self._waiting)
+        return bool(self._waiting or self._turned_away)
 
     def check_room(self, rows: int) -> None:
         """An empty queue takes a request of any size."""
@@ -96,13 +100,27 @@ class Queue:
     def check_wait(self) -> None:
         """Refuse, before it is read, a request that would only be shed after its wait."""
         most = self._capacity.max_queue_seconds
-        if self._waiting and time.monotonic() - self._waiting[0].arrived > most / 10:  # no passing burst
-            first, last = (self.pace.seconds_left(self._waiting[at].waiting[0]) for at in (0, -1))
-            if (wait := len(self._waiting) * min(first, last)) > most:
-                raise UnavailableError(
-                    f"The server is overloaded: this request would wait {wait:.1f} s, and max_queue_seconds "
-                    f"is {most:g}; try again shortly, or add replicas."
-                )
+        wait = self._expected_wait()
+        if wait > most and time.monotonic() - self._waiting[0].arrived > most / 10:  # no passing burst
+            raise UnavailableError(
+                f"The server is overloaded: this request would wait {wait:.1f} s, and max_queue_seconds "
+                f"is {most:g}; try again shortly, or add replicas."
+            )
+
+    def turns_away(self, timeout: float, on_refusal: Callable[[Exception | None], None]) -> bool:
+        """Keeps the queue short once timeouts are being missed. `shed` then gives the refusal.
+
+        In a long queue, every request would start at its last moment, with no time for a long answer.
+        """
+        now = time.monotonic()
+        # A client with a much shorter timeout misses it in any queue, which says nothing of this one's.
+        is_at_risk = now - self._missed_at < timeout < 2 * self._missed_timeout
+        if not is_at_risk or self._expected_wait() <= _SHARE_TO_WAIT * timeout:
+            return False
+        self._missed_at = now
+        due = now + min(_REFUSAL_SECONDS, timeout / 2)
+        self._turned_away.append(Submission([], on_refusal, deadline=due))
+        return True
 
     def add(self, submission: Submission) -> None:
         self.check_room(submission.unfinished)
@@ -121,10 +139,16 @@ class Queue:
         for one in dict.fromkeys([*self._waiting, *(submission for submission, _ in running)]):
             if now > one.deadline or (not one.has_started and self._is_hopeless(one, now)):
                 shed.append((one, out_of_time()))
+                if not one.has_started:
+                    self._missed_at, self._missed_timeout = now, one.deadline - one.arrived
             elif not one.has_started and now - one.arrived > self._capacity.max_queue_seconds:
                 shed.append((one, waited_too_long(now - one.arrived, self._capacity)))
         for one, _ in shed:
             self.remove(one)
+        for one in list(self._turned_away):
+            if now > one.deadline or not (running or self._waiting):
+                self._turned_away.remove(one)
+                shed.append((one, out_of_time()))
         return shed
 
     def admit(self, running: list[Row], with_large: bool) -> list[Row]:
@@ -157,6 +181,11 @@ class Queue:
                 self._waiting.append(submission)
         self._waiting.extendleft(reversed(passed_over))
         return rows[len(running) :]
+
+    def _expected_wait(self) -> float:
+        ends = (0, -1) if self._waiting else ()
+        seconds = min((self.pace.seconds_left(self._waiting[at].waiting[0]) for at in ends), default=0.0)
+        return len(self._waiting) * seconds
 
     def _is_hopeless(self, submission: Submission, now: float) -> bool:
         # One that has hardly waited is always tried, or a pace measured in a bad moment would never mend.

@@ -40,6 +40,11 @@ class Scheduler:
             self._queue.check_room(rows)
             self._queue.check_wait()
 
+    def turns_away(self, timeout: float, on_refusal: Callable[[Exception | None], None]) -> bool:
+        """If so, `on_refusal` is called shortly, on the decode thread."""
+        with self._changed:
+            return self._queue.turns_away(timeout, on_refusal)
+
     def submit(self, submission: Submission) -> None:
         if not submission.unfinished:
             self._end(submission, None)

@@ -17,10 +17,12 @@ class Settings(BaseModel, frozen=True):
     max_queue_rows: Annotated[int, Field(ge=1)] = _USUAL.max_queue_rows
     max_queue_seconds: Annotated[float, Field(gt=0, allow_inf_nan=False)] = _USUAL.max_queue_seconds
     require_same_bits: bool = False
+    prompt_tokens_a_turn: Annotated[int, Field(ge=0)] = 0  # 0 leaves it to the service
 
     @property
     def capacity(self) -> Capacity:
-        return Capacity(self.max_batch_rows, self.max_queue_rows, self.max_queue_seconds)
+        tokens = self.prompt_tokens_a_turn or _USUAL.prompt_tokens_a_turn
+        return Capacity(self.max_batch_rows, self.max_queue_rows, self.max_queue_seconds, tokens)
 
 
 def read_settings(parameters: Mapping[str, str], environment: Mapping[str, str]) -> Settings:

@@ -1,5 +1,6 @@
 import contextlib
 import gc
+import math
 import queue
 import threading
 import time
@@ -8,7 +9,7 @@ import weakref
 import numpy as np
 import pytest
 
-from generator.decoding.admission import Capacity, Submission
+from generator.decoding.admission import Capacity, Queue, Submission
 from generator.decoding.scheduler import Scheduler
 from generator.errors import EngineError, NonFiniteLogitsError, UnavailableError
 from generator.request import Request
@@ -106,6 +107,29 @@ def test_a_request_past_its_deadline_costs_no_step(rig):
     rig.submit("late", 5, deadline=time.monotonic() - 1)
     assert "timeout" in str(rig.outcomes(1)["late"])
     assert not rig.engine.batch_sizes
+
+
+@pytest.mark.parametrize(
+    ("missed", "timeout", "is_refused"),
+    [(None, 200, False), (200, 200, True), (1, 200, False), (400, 400, False), (200, math.inf, False)],
+)
+def test_the_queue_is_kept_short_only_once_such_timeouts_are_missed(rig, missed, timeout, is_refused):
+    pipeline, request, waiting = rig().pipeline, Request("Why?"), Queue(Capacity(max_queue_seconds=1000))
+    waiting.pace.step.add(30, 1)  # seconds a row
+
+    def add(**fields):
+        waiting.add(Submission([pipeline.job(request, pipeline.options(request))], print, **fields))
+
+    for _ in range(3):
+        add()
+    if missed:
+        add(arrived=time.monotonic() - 1 - missed, deadline=time.monotonic() - 1)
+        assert len(waiting.shed([])) == 1
+    assert waiting.turns_away(timeout, repr) == is_refused
+    assert not waiting.shed([])  # its refusal is not due yet
+    time.sleep(0.11)
+    refusals = [(submission.on_done, "timeout" in str(error)) for submission, error in waiting.shed([])]
+    assert refusals == [(repr, True)] * is_refused
 
 
 def test_a_running_request_is_dropped_when_its_deadline_passes(rig):
