@@ -5,11 +5,18 @@ import json
 import re
 
 _HEADER = re.compile(r"([IWE])\d{4} [\d:.]+ \d+ (\S+):\d+\] ")
+_QUOTED_ENTRY = re.compile(_HEADER.pattern + r'"(?:[^"\\]|\\.)*+"(?=.)')
 _NO_GPU = re.compile(r"CUDA driver|CudaDriverHelper|pinned system memory|GPU metrics|DCGM|number of GPUs")
 _STACK_FRAME = re.compile(r" ?\d+# ")
 _REFUSAL = re.compile(
     r"failed to load '([^']+)' version \d+: (?:\w[\w ]*: )?(?:\w+(?:Error|Exception): )?(.*)", re.DOTALL
 )
+
+
+def entries_in(line: str) -> list[str]:
+    """Triton writes a message and its line end apart, so a model's own line can land between the two."""
+    first = _QUOTED_ENTRY.match(line)
+    return [f"{first[0]}\n", line[first.end() :]] if first else [line]
 
 
 def is_noise(line: str) -> bool:

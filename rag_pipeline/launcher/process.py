@@ -15,6 +15,7 @@ from pathlib import Path
 import psutil
 
 from generator.errors import PipelineError
+from rag_pipeline.launcher.log import entries_in
 
 SHARED_MEMORY = Path("/dev/shm")
 _LOG_LINES_KEPT = 20_000
@@ -134,8 +135,8 @@ class ServerProcess:
     def _read_log(self, echo: Callable[[str], None] | None) -> None:
         assert self._process is not None and self._process.stdout is not None
         with self._process.stdout as lines:
-            for raw in lines:
-                self._log.append(line := raw.decode("utf-8", "replace"))
+            for line in (entry for raw in lines for entry in entries_in(raw.decode("utf-8", "replace"))):
+                self._log.append(line)
                 if echo is not None:
                     with contextlib.suppress(OSError, ValueError):  # an unread log would block the server
                         echo(line)
