@@ -4,6 +4,7 @@ import ast
 import copy
 import dataclasses
 import json
+import os
 import sys
 
 import pytest
@@ -33,7 +34,11 @@ def test_answers_streams_metrics_and_logs_are_the_released_ones(which, request, 
     assert broken(recorded["metrics"], observing.metrics(server)) == []
     wait_until(lambda: {"answered", "refused"} <= observing.log_events(server).keys())
     assert broken(recorded["log_events"], observing.log_events(server)) == []
-    assert broken(recorded["json"]["description"], observing.outline(observing.description(server))) == []
+    described = observing.description(server)
+    variables = described["runtime"]["environment"]
+    assert variables == {name: os.environ.get(name) for name in variables}
+    variables.update(dict.fromkeys(variables))  # none was set where the release was recorded
+    assert broken(recorded["json"]["description"], observing.outline(described)) == []
     if cpu_class().startswith("x86_64"):
         assert '"runs_on": "kernels' in server.output
 
