@@ -37,7 +37,6 @@ from generator.serving.settings import Settings
 
 _BULKY_BYTES, _BULKY_ROWS = 64 * 1024, 16  # a request with more than this is read on a side thread
 _BULKY_REQUESTS = 4  # the text waiting for that thread may be this many times limits.max_request_bytes
-_PROMPT_TOKENS_A_THREAD = 160  # in a turn. More would hold more rows' keys in memory, for little speed
 
 # (the unfinished generation, where the piece starts in the first try, the piece), on the decode thread
 OnText = Callable[[Generation, int, str], None]
@@ -77,11 +76,9 @@ class Service:
         self._description = ""
         self._refusal: BundleError | None = None
         self._in_flight: set[Future[list[Job]]] = set()
-        capacity = settings.capacity
-        if not (settings.prompt_tokens_a_turn or runtime.needs_server):  # plans run on a GPU, not on threads
-            capacity = replace(capacity, prompt_tokens_a_turn=_PROMPT_TOKENS_A_THREAD * threads)
+        capacity = settings.capacity(None if runtime.needs_server else threads)
         self._scheduler = Scheduler(engine, capacity, reranker)
-        self._intake = Intake(settings.capacity, _BULKY_REQUESTS * bundle.contract.limits.max_request_bytes)
+        self._intake = Intake(capacity, _BULKY_REQUESTS * bundle.contract.limits.max_request_bytes)
         try:
             if not runtime.needs_server:  # plans cannot be called yet, so their first request proves them
                 self._prove(engine)

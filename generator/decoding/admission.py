@@ -100,8 +100,8 @@ class Queue:
     def check_wait(self) -> None:
         """Refuse, before it is read, a request that would only be shed after its wait."""
         most = self._capacity.max_queue_seconds
-        wait = self._expected_wait()
-        if wait > most and time.monotonic() - self._waiting[0].arrived > most / 10:  # no passing burst
+        is_lasting = self._waiting and time.monotonic() - self._waiting[0].arrived > most / 10  # no burst
+        if is_lasting and (wait := self._expected_wait()) > most:
             raise UnavailableError(
                 f"The server is overloaded: this request would wait {wait:.1f} s, and max_queue_seconds "
                 f"is {most:g}; try again shortly, or add replicas."
@@ -183,9 +183,10 @@ class Queue:
         return rows[len(running) :]
 
     def _expected_wait(self) -> float:
-        ends = (0, -1) if self._waiting else ()
-        seconds = min((self.pace.seconds_left(self._waiting[at].waiting[0]) for at in ends), default=0.0)
-        return len(self._waiting) * seconds
+        if not self._waiting:
+            return 0.0
+        first, last = (self.pace.seconds_left(self._waiting[at].waiting[0]) for at in (0, -1))
+        return len(self._waiting) * min(first, last)
 
     def _is_hopeless(self, submission: Submission, now: float) -> bool:
         # One that has hardly waited is always tried, or a pace measured in a bad moment would never mend.

@@ -9,6 +9,7 @@ from generator.decoding.admission import Capacity
 from generator.errors import BadInputError
 
 _USUAL = Capacity()
+_PROMPT_TOKENS_A_THREAD = 160  # in a turn. More would hold more rows' keys in memory, for little speed
 
 
 class Settings(BaseModel, frozen=True):
@@ -17,11 +18,12 @@ class Settings(BaseModel, frozen=True):
     max_queue_rows: Annotated[int, Field(ge=1)] = _USUAL.max_queue_rows
     max_queue_seconds: Annotated[float, Field(gt=0, allow_inf_nan=False)] = _USUAL.max_queue_seconds
     require_same_bits: bool = False
-    prompt_tokens_a_turn: Annotated[int, Field(ge=0)] = 0  # 0 leaves it to the service
+    prompt_tokens_a_turn: Annotated[int, Field(ge=0)] = 0  # 0 follows the threads
 
-    @property
-    def capacity(self) -> Capacity:
-        tokens = self.prompt_tokens_a_turn or _USUAL.prompt_tokens_a_turn
+    def capacity(self, threads: int | None) -> Capacity:
+        """`threads` are those that run the engine, or None for plans on a GPU."""
+        usual = _PROMPT_TOKENS_A_THREAD * threads if threads else _USUAL.prompt_tokens_a_turn
+        tokens = self.prompt_tokens_a_turn or usual
         return Capacity(self.max_batch_rows, self.max_queue_rows, self.max_queue_seconds, tokens)
 
 
