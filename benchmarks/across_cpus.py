@@ -20,10 +20,10 @@ from onnx import TensorProto, helper
 
 from benchmarks.fingerprints import REQUESTS, served
 from benchmarks.workload import built_repository
-from generator.bundle.loading import BUNDLE_PATH, open_bundle
-from generator.engines.onnx.engine import GraphEngine
-from generator.pipeline import Pipeline
-from generator.portable_math import exp, log
+from rag_generator.bundle.loading import BUNDLE_PATH, open_bundle
+from rag_generator.engines.onnx.engine import GraphEngine
+from rag_generator.pipeline import Pipeline
+from rag_generator.portable_math import exp, log
 
 # The float operators of the FP32 graphs, by their number of inputs.
 _OPERATORS = {

@@ -18,8 +18,8 @@ from benchmarks.engines import OURS, RELEASED, Entrant
 from benchmarks.peers.interface import Setting, Setup
 from benchmarks.served import Served
 from benchmarks.workload import NO_SHEDDING, RESULTS, Row, Run, built_repository, note
-from generator.bundle.loading import BUNDLE_PATH, open_bundle
-from generator.errors import BadInputError, PipelineError
+from rag_generator.bundle.loading import BUNDLE_PATH, open_bundle
+from rag_generator.errors import BadInputError, PipelineError
 
 _WORKER = (sys.executable, "-m", "benchmarks.peers.worker")
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from benchmarks.peers.interface import Setting
 from benchmarks.released import VERSION
-from generator.engines.kernels.isa import supported_instruction_sets
+from rag_generator.engines.kernels.isa import supported_instruction_sets
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,10 +8,10 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
-from generator.bundle.loading import BUNDLE_PATH
-from generator.request import Request
-from generator.service import Service
-from generator.serving.settings import Settings
+from rag_generator.bundle.loading import BUNDLE_PATH
+from rag_generator.request import Request
+from rag_generator.service import Service
+from rag_generator.serving.settings import Settings
 
 _PASSAGES = (
     "The Øresund Bridge links Copenhagen with Malmö. It opened in July 2000.",

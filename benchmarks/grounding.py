@@ -17,17 +17,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from build_engines.confidence_fit import fitted_for
-from evaluation.confidence import auroc, expected_calibration_error
-from evaluation.fitting import Fit
-from evaluation.questions import Question, read_questions
-from evaluation.scoring import RIGHT_F1, token_f1
-from generator.bundle.contract import FEATURES
-from generator.bundle.loading import BUNDLE_PATH
-from generator.decoding.answer import answer_and_features
-from generator.request import Request
-from generator.service import Service
-from generator.serving.settings import Settings
+from build_engines.recording.confidence_fit import fitted_for
+from rag_evaluation.confidence import auroc, expected_calibration_error
+from rag_evaluation.fitting import Fit
+from rag_evaluation.questions import Question, read_questions
+from rag_evaluation.scoring import RIGHT_F1, token_f1
+from rag_generator.answering.answer import answer_and_features
+from rag_generator.bundle.contract import FEATURES
+from rag_generator.bundle.loading import BUNDLE_PATH
+from rag_generator.request import Request
+from rag_generator.service import Service
+from rag_generator.serving.settings import Settings
 
 ANSWERABLE, UNANSWERABLE = ("nq", "squad"), ("nq-miss", "nq-near-miss", "squad-unanswerable")
 MIX = (*ANSWERABLE, *UNANSWERABLE)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.http_load import Connection, pss_megabytes, request_body, send
 from benchmarks.workload import NO_SHEDDING, built_repository, cpu_name, spread
-from evaluation.questions import Question, read_questions
+from rag_evaluation.questions import Question, read_questions
 from rag_pipeline.launcher import Server
 
 _STORY = "Write a long story about a lighthouse keeper who finds a message in a bottle."

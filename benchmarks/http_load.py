@@ -13,7 +13,7 @@ import psutil
 
 from benchmarks.served import Served
 from benchmarks.workload import Row, Run
-from generator.errors import PipelineError
+from rag_generator.errors import PipelineError
 from rag_pipeline.launcher import Server
 
 

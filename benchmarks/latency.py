@@ -9,8 +9,8 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from evaluation.question_sets import default_questions
-from evaluation.questions import read_questions
+from rag_evaluation.question_sets import default_questions
+from rag_evaluation.questions import read_questions
 from rag_pipeline.client import Client
 
 

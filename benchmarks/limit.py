@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 from llvmlite import ir
 
-from generator.engines.kernels.compiler import compile_module, load
-from generator.engines.kernels.isa import supported_instruction_sets
-from generator.engines.kernels.language import I32, LANES, Code
-from generator.engines.kernels.multiply import Operands, multiply, write_multiply
-from generator.engines.onnx.files import EngineFiles
+from rag_generator.engines.kernels.compiler import compile_module, load
+from rag_generator.engines.kernels.isa import supported_instruction_sets
+from rag_generator.engines.kernels.language import I32, LANES, Code
+from rag_generator.engines.kernels.multiply import Operands, multiply, write_multiply
+from rag_generator.engines.onnx.files import EngineFiles
 
 _STEPS = 128  # few enough that a tile's operands stay in the first-level cache
 _CALLS = 40_000

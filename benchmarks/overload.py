@@ -19,7 +19,7 @@ from tritonclient.grpc import service_pb2
 from benchmarks.http_load import request_body
 from benchmarks.served import Served
 from benchmarks.workload import built_repository, cpu_name, spread
-from evaluation.questions import Question, read_questions
+from rag_evaluation.questions import Question, read_questions
 from rag_pipeline.launcher import kserve
 
 _QUEUE_SECONDS = 12  # by then the default queue has filled

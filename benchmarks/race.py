@@ -12,7 +12,7 @@ from benchmarks.contenders import Contender, Subject
 from benchmarks.engines import OURS, Engine, Entrant
 from benchmarks.search import Entry, ranked, sample, warmed
 from benchmarks.workload import Row, Run, note
-from evaluation.scoring import token_f1
+from rag_evaluation.scoring import token_f1
 
 _REST_SECONDS = 0.25  # between turns, since OpenMP's threads spin for 0.2 s after their last work
 

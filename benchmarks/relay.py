@@ -14,7 +14,7 @@ from benchmarks.http_load import request_body
 from benchmarks.overload import grpc_message
 from benchmarks.served import Served
 from benchmarks.workload import built_repository, cpu_name
-from generator.errors import PipelineError
+from rag_generator.errors import PipelineError
 from rag_pipeline.launcher import kserve
 
 _CALLS = 1000

@@ -12,7 +12,7 @@ from typing import Self
 
 import psutil
 
-from generator.errors import PipelineError
+from rag_generator.errors import PipelineError
 
 _READY = re.compile(rb"Ready: http://\S+:(\d+), grpc://\S+:(\d+),")
 

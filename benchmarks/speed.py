@@ -18,10 +18,10 @@ from benchmarks.race import Race, race
 from benchmarks.search import Entry, ranked, search
 from benchmarks.tables import report
 from benchmarks.workload import RESULTS, Row, Run, cpu_name, note, rows_of
-from evaluation.questions import read_questions
-from generator.engines.kernels.isa import supported_instruction_sets
-from generator.engines.onnx.files import open_engine_files
-from generator.errors import BadInputError, PipelineError
+from rag_evaluation.questions import read_questions
+from rag_generator.engines.kernels.isa import supported_instruction_sets
+from rag_generator.engines.onnx.files import open_engine_files
+from rag_generator.errors import BadInputError, PipelineError
 
 MODELS = ("google/flan-t5-small", "google/flan-t5-base")
 _BEHIND = 1.5  # a peer that is this many times as slow as the best, alone and under load, gets less time

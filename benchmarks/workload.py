@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import TypeVar
 
 from benchmarks.peers.interface import Pair
-from evaluation.questions import Question
-from generator.bundle.loading import Bundle, open_reranker
-from generator.errors import BadInputError, PipelineError
-from generator.platform import default_threads
-from generator.reading.prompt import PromptBuilder, Shortlist, finished
+from rag_evaluation.questions import Question
+from rag_generator.bundle.loading import Bundle, open_reranker
+from rag_generator.errors import BadInputError, PipelineError
+from rag_generator.platform import default_threads
+from rag_generator.reading.prompt import PromptBuilder, Shortlist, finished
 
 RESULTS = Path(__file__).parent / "results"
 NO_SHEDDING = {"RAG_PIPELINE_MAX_QUEUE_SECONDS": "300"}  # on a slow machine, 64 clients wait past the default

@@ -9,28 +9,31 @@ from typing import Any
 
 import numpy as np
 
-from build_engines import atomic, confidence_fit, gate, repository
-from build_engines.build_inputs import BuildInputs, BuildOptions, Int8Inputs, read_inputs
-from build_engines.calibration import calibrate
-from build_engines.calibration_cache import CalibrationCache, check_weights
-from build_engines.golden_recording import golden_scores, record_golden
+from build_engines.calibration.cache import CalibrationCache, check_weights
+from build_engines.calibration.t5 import calibrate
+from build_engines.components import RerankerBuild
+from build_engines.gate import t5 as gate
+from build_engines.inputs import BuildInputs, BuildOptions, Int8Inputs, read_inputs
+from build_engines.recording import confidence_fit
+from build_engines.recording.golden import golden_scores, record_golden
 from build_engines.reporter import Notes, Reporter, counted
-from build_engines.reranker.component import RerankerBuild
+from build_engines.repository import atomic
+from build_engines.repository import folder as repository
 from build_engines.target import CpuTarget, Target
-from evaluation.questions import Question
-from generator.bundle import manifest
-from generator.bundle.contract import BundleContract
-from generator.bundle.loading import check_files, open_bundle
-from generator.bundle.manifest import Accuracy, Calibration, Capacity, Manifest, ModelOrigin
-from generator.decoding.answer import answer_of
-from generator.decoding.generation import Generation
-from generator.engines.interface import Engine, Reranker
-from generator.engines.runtimes import RUNTIMES
-from generator.errors import BundleError
-from generator.hashing import hash_file
-from generator.pipeline import Pipeline
-from generator.request import Request
-from generator.version import PRODUCT_VERSION
+from rag_evaluation.questions import Question
+from rag_generator.answering.answer import answer_of
+from rag_generator.bundle import manifest
+from rag_generator.bundle.contract import BundleContract
+from rag_generator.bundle.loading import check_files, open_bundle
+from rag_generator.bundle.manifest import Accuracy, Calibration, EngineLimits, Manifest, ModelOrigin
+from rag_generator.decoding.generation import Generation
+from rag_generator.engines.interface import Engine, Reranker
+from rag_generator.engines.runtimes import RUNTIMES
+from rag_generator.errors import BundleError
+from rag_generator.hashing import hash_file
+from rag_generator.pipeline import Pipeline
+from rag_generator.request import Request
+from rag_generator.version import PRODUCT_VERSION
 
 __all__ = ["BuildOptions", "build"]
 
@@ -208,7 +211,7 @@ class _Bundler:
             target=self.target.name,
             precision=inputs.options.precision,
             shape=shape,
-            capacity=Capacity.model_validate(inputs.contract.limits.model_dump()),
+            capacity=EngineLimits.model_validate(inputs.contract.limits.model_dump()),
             source=ModelOrigin(
                 model=source.name,
                 revision=source.revision,

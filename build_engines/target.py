@@ -6,14 +6,14 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import Any, Protocol
 
-from build_engines.calibration import Statistics
-from build_engines.checkpoint import Checkpoint
+from build_engines.calibration.t5 import Statistics
+from build_engines.checkpoint.t5 import Checkpoint
 from build_engines.graphs.cpu import RECIPE, write_cpu_engines
-from generator.bundle.contract import BundleContract
-from generator.engines.cpu import CpuEngine
-from generator.engines.interface import Engine, ModelShape
-from generator.errors import BadInputError
-from generator.platform import default_threads
+from rag_generator.bundle.contract import BundleContract
+from rag_generator.engines.cpu import CpuEngine
+from rag_generator.engines.interface import Engine, ModelShape
+from rag_generator.errors import BadInputError
+from rag_generator.platform import default_threads
 
 
 class Target(Protocol):

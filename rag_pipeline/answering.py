@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
-from generator.errors import BadInputError
+from rag_generator.errors import BadInputError
 from rag_pipeline.client import Answer, AsyncClient, Client, Options
 
 if TYPE_CHECKING:

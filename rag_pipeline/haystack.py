@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from generator.errors import BadInputError
+from rag_generator.errors import BadInputError
 from rag_pipeline.answering import Answering, Pipeline
 from rag_pipeline.client import Answer, Options
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any, Unpack
 
-from generator.errors import BadInputError
+from rag_generator.errors import BadInputError
 from rag_pipeline.answering import Answering, Pipeline
 from rag_pipeline.client import Answer, Options
 

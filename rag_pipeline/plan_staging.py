@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from build_engines.tensorrt.target import TensorRtTarget
-from generator.engines.tensorrt.engine import PlanCall
-from generator.engines.tensorrt.server import LOAD_ONE_AT_A_TIME
-from generator.errors import EngineError, PipelineError
+from rag_generator.engines.tensorrt.engine import PlanCall
+from rag_generator.engines.tensorrt.server import LOAD_ONE_AT_A_TIME
+from rag_generator.errors import EngineError, PipelineError
 
 _USUAL_PLACES = ("tritonserver", "/opt/tritonserver/bin/tritonserver")
 _CALL_SECONDS = 600

@@ -11,14 +11,14 @@ from warnings import warn
 
 from tqdm import tqdm
 
-from generator.bundle.loading import BUNDLE_PATH
-from generator.decoding.answer import answer_of
-from generator.decoding.job import Job
-from generator.errors import BadInputError
-from generator.limits import RowSize, naming_row
-from generator.request import Answer, Options, Request
-from generator.service import Service
-from generator.serving.settings import read_settings
+from rag_generator.answering.answer import answer_of
+from rag_generator.bundle.loading import BUNDLE_PATH
+from rag_generator.decoding.job import Job
+from rag_generator.errors import BadInputError
+from rag_generator.limits import RowSize, naming_row
+from rag_generator.request import Answer, Options, Request
+from rag_generator.service import Service
+from rag_generator.serving.settings import read_settings
 from rag_pipeline.client.client import count_rows, one_row
 from rag_pipeline.client.tensors import Context, request_tensors
 from rag_pipeline.triton.inputs import TensorRows

@@ -4,22 +4,22 @@ import os
 from contextlib import closing
 from pathlib import Path
 
-from build_engines import repository
-from build_engines.build_inputs import load_contract
-from build_engines.confidence_fit import as_built
-from build_engines.generation_config import with_stop_tokens
-from build_engines.model_files import check_model_files, parse_config
+from build_engines.checkpoint.bert import FROM_A_FOLDER, open_reranker_checkpoint, with_reranker
+from build_engines.checkpoint.generation_config import with_stop_tokens
+from build_engines.inputs import load_contract
+from build_engines.recording.confidence_fit import as_built
 from build_engines.reporter import Reporter
-from build_engines.reranker.checkpoint import FROM_A_FOLDER, open_reranker_checkpoint, with_reranker
-from generator.bundle.contract import BundleContract
-from generator.bundle.golden_check import check_golden_logits, check_golden_scores
-from generator.bundle.loading import Bundle, check_capacity, open_bundle, open_reranker
-from generator.bundle.manifest import CONTRACT, Manifest
-from generator.engines.cpu import CpuEngine
-from generator.engines.runtimes import RUNTIMES
-from generator.errors import BadInputError, BundleError
-from generator.platform import default_threads
-from generator.serving.settings import Settings, read_settings
+from build_engines.repository import folder as repository
+from build_engines.repository.model_files import check_model_files, parse_config
+from rag_generator.bundle.contract import BundleContract
+from rag_generator.bundle.golden_check import check_golden_logits, check_golden_scores
+from rag_generator.bundle.loading import Bundle, check_capacity, open_bundle, open_reranker
+from rag_generator.bundle.manifest import CONTRACT, Manifest
+from rag_generator.engines.cpu import CpuEngine
+from rag_generator.engines.runtimes import RUNTIMES
+from rag_generator.errors import BadInputError, BundleError
+from rag_generator.platform import default_threads
+from rag_generator.serving.settings import Settings, read_settings
 
 
 def verify_repository(root: Path, contract: str | None, reporter: Reporter) -> Manifest:

@@ -1,9 +1,9 @@
-"""Writes the tensors of generator/request.py between the `# begin` and `# end` lines of each config.pbtxt."""
+"""Writes the tensors of rag_generator/request.py between `# begin` and `# end` in each config.pbtxt."""
 
 import re
 from pathlib import Path
 
-from generator.request import INPUTS, OUTPUTS
+from rag_generator.request import INPUTS, OUTPUTS
 
 CONFIGS = sorted(Path(__file__).parents[1].glob("model_repository/*/config.pbtxt"))
 _TYPES = {"object": "STRING", "float32": "FP32"}

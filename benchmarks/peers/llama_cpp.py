@@ -16,8 +16,8 @@ _TYPES = ("Q8_0", "F32")
 
 def convert(model: str, folder: Path) -> None:
     """conda-forge's package lacks llama.cpp's converter. These files hold no tokenizer, and need none."""
-    from build_engines.checkpoint import open_checkpoint
-    from build_engines.t5_config import tensor_shapes
+    from build_engines.checkpoint.t5 import open_checkpoint
+    from build_engines.checkpoint.t5_config import tensor_shapes
 
     checkpoint = open_checkpoint(model)
     config = json.loads(checkpoint.source.file("config.json").read_bytes())

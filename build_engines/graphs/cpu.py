@@ -8,17 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from build_engines.checkpoint import Checkpoint
+from build_engines.checkpoint.t5 import Checkpoint
 from build_engines.graphs.floats import FloatLowering, activation_of
 from build_engines.graphs.integers import IntegerLowering
 from build_engines.graphs.positions import position_bias
 from build_engines.graphs.quantize import Floats
 from build_engines.graphs.t5 import KeysValues
 from build_engines.graphs.writer import Graph, Value, WeightFile
-from generator.bundle.contract import Limits
-from generator.engines import arithmetic
-from generator.engines.onnx import files
-from generator.errors import BadInputError
+from rag_generator.bundle.contract import Limits
+from rag_generator.engines import arithmetic
+from rag_generator.engines.onnx import files
+from rag_generator.errors import BadInputError
 
 RECIPE: dict[str, Any] = {
     "name": "cpu",

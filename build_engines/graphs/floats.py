@@ -6,12 +6,12 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from build_engines.checkpoint import Checkpoint
+from build_engines.checkpoint.t5 import Checkpoint
+from build_engines.checkpoint.t5_config import T5Config
 from build_engines.graphs.t5 import T5, Product
 from build_engines.graphs.writer import Graph, Value
-from build_engines.t5_config import T5Config
-from generator.engines.interface import ModelShape, RerankerShape
-from generator.errors import BadInputError
+from rag_generator.engines.interface import ModelShape, RerankerShape
+from rag_generator.errors import BadInputError
 
 _SAME_ACTIVATION = {"gelu_pytorch_tanh": "gelu_new", "gelu_fast": "gelu_new", "swish": "silu"}
 _ACTIVATIONS = ("relu", "gelu", "gelu_new", "silu")

@@ -1,4 +1,4 @@
-"""The `cpu` INT8 recipe. These graphs define its bits; generator/engines/kernels reproduces them.
+"""The `cpu` INT8 recipe. These graphs define its bits; rag_generator/engines/kernels reproduces them.
 
 Scales belong to one token, and no float is ever summed along an axis, unless it holds a small enough integer.
 """
@@ -7,14 +7,14 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from build_engines.checkpoint import Checkpoint
+from build_engines.checkpoint.t5 import Checkpoint
 from build_engines.graphs.floats import FloatLowering, FloatOps
 from build_engines.graphs.quantize import Floats, quantize_matrix
 from build_engines.graphs.t5 import Product
 from build_engines.graphs.writer import Graph, Value
-from generator.engines import arithmetic
-from generator.engines.arithmetic import EXP2_RANGE, WIDE_LEVELS
-from generator.errors import BadInputError
+from rag_generator.engines import arithmetic
+from rag_generator.engines.arithmetic import EXP2_RANGE, WIDE_LEVELS
+from rag_generator.errors import BadInputError
 
 
 class IntegerOps(FloatOps):

@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from build_engines.checkpoint import Checkpoint
+from build_engines.checkpoint.t5 import Checkpoint
 from build_engines.graphs.writer import Graph, Value
 
 Stack = Literal["encoder", "decoder"]

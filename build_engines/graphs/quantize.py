@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from generator.engines.arithmetic import LANE_STEPS, LANE_WEIGHT
-from generator.errors import BadInputError
+from rag_generator.engines.arithmetic import LANE_STEPS, LANE_WEIGHT
+from rag_generator.errors import BadInputError
 
 Floats = NDArray[np.float32]
 

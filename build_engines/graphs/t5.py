@@ -1,6 +1,6 @@
 """The structure of T5 for all ONNX graphs. A `Lowering` decides how each part is computed.
 
-generator/engines/kernels/t5.py has it again, for the kernels; the tests hold the two to the same bits.
+rag_generator/engines/kernels/t5.py has it again, for the kernels; the tests hold the two to the same bits.
 
 Hidden states are [batch, length, model]. Queries, keys and values are [batch, heads, length, head size].
 """

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from generator.errors import BundleError
+from rag_generator.errors import BundleError
 
 Layer = Mapping[str, Any]
 

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, numpy_helper
 
-from generator.errors import BundleError
+from rag_generator.errors import BundleError
 
 _OPSETS = range(13, 21)  # per-axis Q/DQ came with 13, and TensorRT 10 parses up to 20
 

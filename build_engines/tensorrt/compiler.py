@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from generator.errors import BundleError
+from rag_generator.errors import BundleError
 
 OLDEST_VERSION = (10, 8)  # the first with an editable timing cache
 _TIMING_ITERATIONS = 4  # steadier choices than the default of 1; a replay times nothing

@@ -3,8 +3,15 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from generator.engines.tensorrt.layout import LAYOUT_FILE, Plan, PlanLayout, PlanTensor, Sizes, read_layout
-from generator.engines.tensorrt.server import CUDA_GRAPHS_CONFIG, required_arguments
+from rag_generator.engines.tensorrt.layout import (
+    LAYOUT_FILE,
+    Plan,
+    PlanLayout,
+    PlanTensor,
+    Sizes,
+    read_layout,
+)
+from rag_generator.engines.tensorrt.server import CUDA_GRAPHS_CONFIG, required_arguments
 
 _TYPES = {"int32": "TYPE_INT32", "float32": "TYPE_FP32"}
 _INSTANCES = 2  # one row's kernels run while another's inputs are copied

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from build_engines.build_inputs import BuildInputs, BuildOptions, read_inputs
-from build_engines.calibration import Statistics, calibrate
-from build_engines.calibration_cache import check_weights
+from build_engines.calibration.cache import check_weights
+from build_engines.calibration.t5 import Statistics, calibrate
+from build_engines.inputs import BuildInputs, BuildOptions, read_inputs
 from build_engines.reporter import Reporter, counted
 from build_engines.tensorrt import rtx
 from build_engines.tensorrt.plans import write_plans
 from build_engines.tensorrt.target import TensorRtTarget
-from generator.hashing import hash_file
+from rag_generator.hashing import hash_file
 
 
 @dataclass(frozen=True, slots=True)

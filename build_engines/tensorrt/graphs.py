@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 import onnx
 
-from build_engines.checkpoint import Checkpoint
+from build_engines.checkpoint.t5 import Checkpoint
 from build_engines.graphs.floats import FloatLowering
 from build_engines.graphs.positions import bias_table
 from build_engines.graphs.quantize import Floats, quantize_matrix
 from build_engines.graphs.t5 import KeysValues, Product
 from build_engines.graphs.writer import Graph, Value, WeightFile
-from generator.engines.tensorrt.layout import DECODER, ENCODER
+from rag_generator.engines.tensorrt.layout import DECODER, ENCODER
 
 RECIPE: dict[str, Any] = {
     "name": "tensorrt",

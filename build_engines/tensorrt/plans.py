@@ -8,18 +8,18 @@ from typing import Any
 
 import onnx
 
-from build_engines.checkpoint import Checkpoint
+from build_engines.checkpoint.t5 import Checkpoint
 from build_engines.graphs.quantize import Floats
 from build_engines.tensorrt.audit import audit_precision, audit_replay
 from build_engines.tensorrt.checker import check_graph
 from build_engines.tensorrt.compiler import Compile
 from build_engines.tensorrt.graphs import int8_products, quantized_products, write_graphs
 from build_engines.tensorrt.shapes import shapes_for
-from generator.bundle.contract import BundleContract
-from generator.bundle.manifest import TIMING_CACHE
-from generator.engines.tensorrt.layout import DECODER, LAYOUT_FILE, Plan, PlanLayout, PlanTensor
-from generator.errors import BundleError
-from generator.hashing import hash_json
+from rag_generator.bundle.contract import BundleContract
+from rag_generator.bundle.manifest import TIMING_CACHE
+from rag_generator.engines.tensorrt.layout import DECODER, LAYOUT_FILE, Plan, PlanLayout, PlanTensor
+from rag_generator.errors import BundleError
+from rag_generator.hashing import hash_json
 
 
 def write_plans(

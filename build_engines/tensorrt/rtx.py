@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from build_engines.tensorrt.compiler import Compiled, Profile
-from generator.errors import BundleError, UnavailableError
+from rag_generator.errors import BundleError, UnavailableError
 
 _LAYER = re.compile(
     r"^Name: (?P<Name>.*?), LayerType: (?P<LayerType>.*?), Inputs: \[(?P<Inputs>.*?)\], "

@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from build_engines.tensorrt.compiler import build_plan
-from generator.errors import BundleError
+from rag_generator.errors import BundleError
 
 # Below the lowest place at which x86-64 Linux starts its mappings, and above any program's own heap.
 _LIBRARY_CEILING = 0x6800 << 32

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from generator.bundle.contract import BundleContract
-from generator.engines.tensorrt.layout import ShapeSet
+from rag_generator.bundle.contract import BundleContract
+from rag_generator.engines.tensorrt.layout import ShapeSet
 
 
 def shapes_for(contract: BundleContract) -> ShapeSet:

@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from build_engines.tensorrt import compiler
 from build_engines.tensorrt.configs import plan_model_files
-from generator.bundle.contract import BundleContract
-from generator.engines.interface import Engine, ModelShape
-from generator.engines.tensorrt.device import ABSENT, GPU_EXTRA, device_facts, has_gpu_extra
-from generator.engines.tensorrt.engine import PlanCall, PlanEngine
-from generator.engines.tensorrt.layout import read_layout
-from generator.errors import BadInputError, PipelineError
+from rag_generator.bundle.contract import BundleContract
+from rag_generator.engines.interface import Engine, ModelShape
+from rag_generator.engines.tensorrt.device import ABSENT, GPU_EXTRA, device_facts, has_gpu_extra
+from rag_generator.engines.tensorrt.engine import PlanCall, PlanEngine
+from rag_generator.engines.tensorrt.layout import read_layout
+from rag_generator.errors import BadInputError, PipelineError
 
 if TYPE_CHECKING:
-    from build_engines.calibration import Statistics
-    from build_engines.checkpoint import Checkpoint
+    from build_engines.calibration.t5 import Statistics
+    from build_engines.checkpoint.t5 import Checkpoint
 
 
 class Stage(Protocol):

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from queue import SimpleQueue
 from typing import TypeVar
 
-from evaluation.questions import BadRow, Question
-from evaluation.scoring import exact_match, token_f1
-from generator.errors import BadInputError, EngineError, UnavailableError
+from rag_evaluation.questions import BadRow, Question
+from rag_evaluation.scoring import exact_match, token_f1
+from rag_generator.errors import BadInputError, EngineError, UnavailableError
 from rag_pipeline.batch.formats import Result
 from rag_pipeline.client import Client, Options
 from rag_pipeline.client.transport import ServerFullError

@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from generator.errors import BadInputError
-from generator.request import OUTPUTS
+from rag_generator.errors import BadInputError
+from rag_generator.request import OUTPUTS
 
 Result = dict[str, Any]  # `id` and the output tensors; for a row that failed, `id` and `error`
 

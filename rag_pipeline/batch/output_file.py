@@ -18,8 +18,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from evaluation.questions import BadRow, Question
-from generator.errors import BadInputError
+from rag_evaluation.questions import BadRow, Question
+from rag_generator.errors import BadInputError
 from rag_pipeline.batch.formats import Result, format_for
 from rag_pipeline.batch.saved_rows import ForeignFileError, Saved, SavedRows
 

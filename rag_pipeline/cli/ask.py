@@ -8,8 +8,8 @@ from typing import Annotated
 
 import typer
 
-from evaluation.files.text import read_passages
-from generator.errors import BadInputError
+from rag_evaluation.files.text import read_passages
+from rag_generator.errors import BadInputError
 from rag_pipeline.batch.formats import json_line
 from rag_pipeline.cli.ask_file import FileJob, ask_file, write_result
 from rag_pipeline.cli.connection import CacertOption, HeaderOption

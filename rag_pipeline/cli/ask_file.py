@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from evaluation.questions import QuestionFile, ReadOptions
-from generator.errors import BadInputError
+from rag_evaluation.questions import QuestionFile, ReadOptions
+from rag_generator.errors import BadInputError
 from rag_pipeline.batch.answering import Row, Tally, answer_in_order, answer_row
 from rag_pipeline.batch.formats import Result, json_line
 from rag_pipeline.cli.progress import note, track

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from build_engines.model_source import DEFAULT_MODEL
+from build_engines.checkpoint.source import DEFAULT_MODEL
 from rag_pipeline.cli import progress
 from rag_pipeline.cli.question_files import ColumnOption, EncodingOption, read_options
 

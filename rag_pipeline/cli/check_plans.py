@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from build_engines.build_inputs import BuildOptions
-from build_engines.model_source import DEFAULT_MODEL
+from build_engines.checkpoint.source import DEFAULT_MODEL
+from build_engines.inputs import BuildOptions
 from build_engines.tensorrt import dry_run
 from rag_pipeline.cli import progress
 from rag_pipeline.cli.build import Precision

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from generator.errors import BadInputError
+from rag_generator.errors import BadInputError
 from rag_pipeline.client import Client
 from rag_pipeline.client.client import DEFAULT_TIMEOUT
 

@@ -5,9 +5,9 @@ import os
 import tempfile
 from pathlib import Path
 
-from generator.bundle.loading import BUNDLE_PATH, check_files
-from generator.errors import BadInputError, BundleError
-from generator.version import PRODUCT_VERSION
+from rag_generator.bundle.loading import BUNDLE_PATH, check_files
+from rag_generator.errors import BadInputError, BundleError
+from rag_generator.version import PRODUCT_VERSION
 from rag_pipeline.cli import progress
 
 

@@ -6,12 +6,12 @@ from typing import Annotated
 
 import typer
 
-from evaluation import wording
-from evaluation.judged import Judged, judge
-from evaluation.questions import Question
-from evaluation.report import Evaluation
-from evaluation.report import evaluate as evaluate_rows
-from generator.errors import BadInputError, UnavailableError
+from rag_evaluation import wording
+from rag_evaluation.judged import Judged, judge
+from rag_evaluation.questions import Question
+from rag_evaluation.report import Evaluation
+from rag_evaluation.report import evaluate as evaluate_rows
+from rag_generator.errors import BadInputError, UnavailableError
 from rag_pipeline.batch.answering import answer_in_order
 from rag_pipeline.cli import progress
 from rag_pipeline.cli.connection import CacertOption, HeaderOption

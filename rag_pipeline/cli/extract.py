@@ -10,8 +10,8 @@ from typing import Annotated, Any
 import typer
 
 import extractor
-from evaluation.files.text import TextFile, read_text
-from generator.errors import BadInputError, PipelineError
+from rag_evaluation.files.text import TextFile, read_text
+from rag_generator.errors import BadInputError, PipelineError
 from rag_pipeline.cli.progress import note, printable
 
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\"}
@@ -111,7 +111,7 @@ def extract(
 def _contract(name: str | None, **options: Any) -> extractor.Contract:
     base = extractor.Contract()
     if name is not None:
-        from build_engines.build_inputs import load_contract  # slow to import, and seldom needed
+        from build_engines.inputs import load_contract  # slow to import, and seldom needed
 
         base = load_contract(name).extraction
     try:

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from typing import NoReturn
 
-from generator.errors import BadInputError, PipelineError, UnavailableError
+from rag_generator.errors import BadInputError, PipelineError, UnavailableError
 
 # Control characters but for tab and newline, surrogates, and the marks that reorder a line.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")

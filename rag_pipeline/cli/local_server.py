@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from generator.errors import BadInputError, PipelineError, UnavailableError
+from rag_generator.errors import BadInputError, PipelineError, UnavailableError
 from rag_pipeline.cli.progress import bar, note
 
 if TYPE_CHECKING:

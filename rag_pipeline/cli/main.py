@@ -26,7 +26,7 @@ _COMMANDS = {
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        from generator.version import PRODUCT_VERSION
+        from rag_generator.version import PRODUCT_VERSION
 
         print(PRODUCT_VERSION)
         raise typer.Exit
@@ -55,7 +55,7 @@ class _Notes(logging.Handler):
 
 
 def main() -> None:
-    readers = logging.getLogger("evaluation")
+    readers = logging.getLogger("rag_evaluation")
     readers.handlers = [_Notes()]
     readers.setLevel(logging.INFO)
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)

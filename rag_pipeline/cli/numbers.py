@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from generator.errors import BadInputError
+from rag_generator.errors import BadInputError
 
 
 def parse_share(text: str, option: str) -> float:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from generator.errors import BadInputError
+from rag_generator.errors import BadInputError
 
 HtmlOption = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the report as one page.")]
 

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from evaluation.files.columns import Columns
-from evaluation.questions import Question, ReadOptions, read_questions
+from rag_evaluation.files.columns import Columns
+from rag_evaluation.questions import Question, ReadOptions, read_questions
 
 EncodingOption = Annotated[
     str | None,

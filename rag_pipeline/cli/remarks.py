@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from generator.request import Answer
+from rag_generator.request import Answer
 
 _WHY_NONE = {
     "empty_context": "the passages are empty",

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from generator.errors import PipelineError
+from rag_generator.errors import PipelineError
 from rag_pipeline.cli.local_server import (
     RepositoryOption,
     ThreadsOption,

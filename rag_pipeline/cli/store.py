@@ -27,7 +27,7 @@ def push(
 
     Only the id goes to stdout. A stored bundle is never overwritten: pushing it again changes nothing.
     """
-    from build_engines import store
+    from build_engines.store import transfer as store
 
     print(store.push(repository, store_url, progress))
 
@@ -51,7 +51,7 @@ def pull(
 
     Every hash is checked before anything is replaced. To roll back, pull the earlier id and restart.
     """
-    from build_engines import store
+    from build_engines.store import transfer as store
 
     print(store.pull(store_url, bundle_id, out, progress))
 
@@ -63,8 +63,8 @@ def list_bundles(store_url: StoreUrl) -> None:
 
     Each line has the id, the time of the push, the model, the engines, the contract and the gate's result.
     """
-    from build_engines import store
-    from build_engines.store_listing import lines
+    from build_engines.store import transfer as store
+    from build_engines.store.listing import lines
 
     for line in lines(found := store.bundles(store_url, progress)):
         print(progress.printable(line))

@@ -6,8 +6,8 @@ from collections.abc import AsyncGenerator, Generator, Iterator, Mapping, Sequen
 from pathlib import Path
 from typing import Self, Unpack
 
-from generator.errors import BadInputError, UnavailableError
-from generator.request import Answer
+from rag_generator.errors import BadInputError, UnavailableError
+from rag_generator.request import Answer
 from rag_pipeline.client.tensors import Context, Options, read_answer, request_tensors, text_of
 from rag_pipeline.client.transport import Tensors, open_transport
 

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from generator.errors import SERVER_FAULT, BadInputError, EngineError, PipelineError, UnavailableError
+from rag_generator.errors import SERVER_FAULT, BadInputError, EngineError, PipelineError, UnavailableError
 
 
 class ServerFullError(UnavailableError):

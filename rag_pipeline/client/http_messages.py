@@ -9,7 +9,7 @@ import numpy as np
 from tritonclient.http import InferenceServerClient, InferInput, InferRequestedOutput, InferResult
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
-from generator.errors import PipelineError
+from rag_generator.errors import PipelineError
 from rag_pipeline.client.base_transport import Call, Tensors
 from rag_pipeline.client.failures import Failures
 

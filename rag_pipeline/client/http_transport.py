@@ -9,7 +9,7 @@ from urllib.parse import SplitResult
 
 import httpx
 
-from generator.errors import BadInputError
+from rag_generator.errors import BadInputError
 from rag_pipeline.client.base_transport import Call, Tensors, Transport
 from rag_pipeline.client.http_messages import (
     Events,

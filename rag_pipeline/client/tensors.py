@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from generator.errors import BadInputError, UnavailableError
-from generator.request import OPTIONS, OUTPUTS, PADDING, Answer, Options
+from rag_generator.errors import BadInputError, UnavailableError
+from rag_generator.request import OPTIONS, OUTPUTS, PADDING, Answer, Options
 from rag_pipeline.client.transport import Tensors
 
 Context = str | Sequence[str] | None

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from urllib.parse import SplitResult, urlsplit
 
-from generator.errors import BadInputError
+from rag_generator.errors import BadInputError
 from rag_pipeline.client.base_transport import Tensors, Transport
 from rag_pipeline.client.failures import DeadlineError, DeadModelError, ServerFullError
 

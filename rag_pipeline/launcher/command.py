@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Collection
 from pathlib import Path
 
-from generator.errors import BadInputError, PipelineError
+from rag_generator.errors import BadInputError, PipelineError
 from rag_pipeline.launcher import embedded
 from rag_pipeline.launcher.process import SHARED_MEMORY
 
@@ -66,8 +66,8 @@ def plan_arguments(repository: Path, tritonserver: str | Path | None) -> list[st
     """What TensorRT plans need. Other repositories are spared these imports, which load NumPy."""
     if not (repository / "rag_t5_encoder").exists():
         return []
-    from generator.bundle.loading import BUNDLE_PATH
-    from generator.engines.tensorrt import server as plan_server
+    from rag_generator.bundle.loading import BUNDLE_PATH
+    from rag_generator.engines.tensorrt import server as plan_server
 
     if is_embedded(tritonserver) and plan_server.needs_tensorrt_backend(repository):
         raise BadInputError(

@@ -8,7 +8,7 @@ import sys
 import sysconfig
 from pathlib import Path
 
-from generator.errors import PipelineError
+from rag_generator.errors import PipelineError
 
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 _STUB = "triton_python_backend_stub"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from generator.errors import BadInputError
+from rag_generator.errors import BadInputError
 
 # For our own channels to Triton.
 CHANNEL_OPTIONS = (

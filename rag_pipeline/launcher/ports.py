@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import psutil
 
-from generator.errors import BadInputError, PipelineError
+from rag_generator.errors import BadInputError, PipelineError
 
 
 def reserve_ports(host: str, wanted: dict[str, int], stack: ExitStack) -> dict[str, socket.socket]:

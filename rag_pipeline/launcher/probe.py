@@ -8,7 +8,7 @@ import threading
 
 import grpc
 
-from generator.errors import SERVER_FAULT
+from rag_generator.errors import SERVER_FAULT
 from rag_pipeline.launcher import kserve
 from rag_pipeline.launcher.metrics import get
 from rag_pipeline.triton.counting import PROBE_REQUEST_ID

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import psutil
 
-from generator.errors import PipelineError
+from rag_generator.errors import PipelineError
 from rag_pipeline.launcher.log import entries_in
 
 SHARED_MEMORY = Path("/dev/shm")

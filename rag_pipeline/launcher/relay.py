@@ -7,7 +7,7 @@ import threading
 from concurrent.futures import CancelledError, Future
 from typing import Self
 
-from generator.errors import PipelineError
+from rag_generator.errors import PipelineError
 from rag_pipeline.launcher.grpc_relay import GrpcRelay
 from rag_pipeline.launcher.grpc_settings import GrpcSettings
 from rag_pipeline.launcher.http_relay import HttpRelay

@@ -9,7 +9,7 @@ from typing import Self
 
 import psutil
 
-from generator.errors import BadInputError, PipelineError
+from rag_generator.errors import BadInputError, PipelineError
 from rag_pipeline.launcher import command, limits
 from rag_pipeline.launcher.log import failure_reason
 from rag_pipeline.launcher.metrics import get

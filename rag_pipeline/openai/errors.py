@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from generator.errors import BadInputError, PipelineError, UnavailableError
+from rag_generator.errors import BadInputError, PipelineError, UnavailableError
 from rag_pipeline.client import Options
 
 

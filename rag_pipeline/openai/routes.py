@@ -13,7 +13,7 @@ from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from generator.errors import SERVER_FAULT
+from rag_generator.errors import SERVER_FAULT
 from rag_pipeline.client import Answer, AsyncClient, PipelineError
 from rag_pipeline.openai.errors import ApiError, api_error
 from rag_pipeline.openai.replies import ChatReply, CompletionReply, Json, Reply

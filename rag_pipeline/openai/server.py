@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import uvicorn
 
-from generator.errors import BadInputError, PipelineError
+from rag_generator.errors import BadInputError, PipelineError
 from rag_pipeline.client import AsyncClient
 from rag_pipeline.openai.requests import MAX_BODY_BYTES
 from rag_pipeline.openai.routes import Routes

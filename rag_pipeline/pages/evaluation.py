@@ -5,9 +5,9 @@ from functools import partial
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from evaluation import wording
-from evaluation.intervals import share_interval
-from evaluation.report import Evaluation
+from rag_evaluation import wording
+from rag_evaluation.intervals import share_interval
+from rag_evaluation.report import Evaluation
 from rag_pipeline.pages.drawing import BLUE, GREEN, GREY, ORANGE, plot
 from rag_pipeline.pages.rendering import render
 

@@ -8,7 +8,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from generator.bundle.manifest import (
+from rag_generator.bundle.manifest import (
     CALIBRATION_CACHE,
     CONTRACT,
     GOLDEN,
@@ -18,7 +18,7 @@ from generator.bundle.manifest import (
     TIMING_CACHE,
     TOKENIZER,
 )
-from generator.version import DISTRIBUTION
+from rag_generator.version import DISTRIBUTION
 from rag_pipeline.rollout.description import Description, Manifest
 
 # Each cause, and how to undo it where it was not meant.

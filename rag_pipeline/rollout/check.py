@@ -8,8 +8,8 @@ from typing import Literal
 
 import numpy as np
 
-from evaluation.questions import Question
-from generator.hashing import hash_bytes
+from rag_evaluation.questions import Question
+from rag_generator.hashing import hash_bytes
 from rag_pipeline.rollout import matrix
 from rag_pipeline.rollout.description import Description, Runtime
 from rag_pipeline.rollout.divergence import Token, first_fork

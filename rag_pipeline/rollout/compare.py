@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from evaluation.paired import paired_difference
-from evaluation.questions import Question
-from evaluation.scoring import exact_match, token_f1
-from generator.errors import BadInputError
-from generator.request import Answer
+from rag_evaluation.paired import paired_difference
+from rag_evaluation.questions import Question
+from rag_evaluation.scoring import exact_match, token_f1
+from rag_generator.errors import BadInputError
+from rag_generator.request import Answer
 from rag_pipeline.rollout import matrix
 from rag_pipeline.rollout.causes import compare_facts
 from rag_pipeline.rollout.comparison import (

@@ -5,7 +5,7 @@ import json
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
-from evaluation.paired import PairedDifference
+from rag_evaluation.paired import PairedDifference
 from rag_pipeline.rollout.causes import CAUSES, Fact, causes_of
 from rag_pipeline.rollout.divergence import Divergence
 from rag_pipeline.rollout.matrix import DEFAULTS

@@ -8,9 +8,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from evaluation.questions import Question
-from generator.bundle.frozen import frozen_values
-from generator.bundle.golden_results import Golden
+from rag_evaluation.questions import Question
+from rag_generator.bundle.frozen import frozen_values
+from rag_generator.bundle.golden_results import Golden
 
 
 class Weights(BaseModel):

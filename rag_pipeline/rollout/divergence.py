@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from generator.engines.interface import Logits
+from rag_generator.engines.interface import Logits
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from evaluation.questions import Question
-from generator.request import Answer
+from rag_evaluation.questions import Question
+from rag_generator.request import Answer
 from rag_pipeline.triton.counting import is_failure
 
 DEFAULT_SAMPLE = 8

@@ -8,7 +8,7 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from evaluation.paired import PairedDifference
+from rag_evaluation.paired import PairedDifference
 from rag_pipeline.pages.drawing import BLUE, GREEN, GREY, ORANGE, plot
 from rag_pipeline.rollout.comparison import Comparison
 from rag_pipeline.rollout.divergence import Divergence

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from evaluation.questions import Question
-from generator.errors import EngineError, PipelineError, UnavailableError
-from generator.request import Answer
+from rag_evaluation.questions import Question
+from rag_generator.errors import EngineError, PipelineError, UnavailableError
+from rag_generator.request import Answer
 from rag_pipeline.client.tensors import read_answer, request_tensors, text_of
 from rag_pipeline.client.transport import DeadModelError, ServerFullError, Tensors, Transport
 from rag_pipeline.rollout.description import Description

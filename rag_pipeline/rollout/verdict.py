@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Iterator, Sequence
 
-from evaluation.paired import Outcome, PairedDifference
+from rag_evaluation.paired import Outcome, PairedDifference
 from rag_pipeline.rollout.comparison import Comparison, Verdict
 from rag_pipeline.rollout.slot import SlotError
 

@@ -8,7 +8,7 @@ from typing import Any
 import triton_python_backend_utils as pb_utils
 from numpy.typing import NDArray
 
-from generator.errors import SERVER_FAULT, BadInputError, PipelineError, UnavailableError
+from rag_generator.errors import SERVER_FAULT, BadInputError, PipelineError, UnavailableError
 from rag_pipeline.triton.counting import PROBE_REQUEST_ID
 from rag_pipeline.triton.logs import log_event
 

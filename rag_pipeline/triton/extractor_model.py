@@ -6,11 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from generator.decoding.answer import NO_SOURCE, answer_of
-from generator.decoding.generation import Generation
-from generator.decoding.stream import last_piece
-from generator.errors import BadInputError
-from generator.request import Answer
+from rag_generator.answering.answer import NO_SOURCE, answer_of
+from rag_generator.answering.stream import last_piece
+from rag_generator.decoding.generation import Generation
+from rag_generator.errors import BadInputError
+from rag_generator.request import Answer
 from rag_pipeline.triton import backend
 from rag_pipeline.triton.logs import log_answer
 from rag_pipeline.triton.metrics import ExtractionMetrics

@@ -12,20 +12,20 @@ from typing import Any
 
 import numpy as np
 
-from generator.bundle.golden_check import GoldenVerdict
-from generator.decoding.job import Job
-from generator.engines.interface import Engine
-from generator.engines.tensorrt.ignored_variables import ignored_variable_warnings
-from generator.errors import BadInputError, PipelineError
-from generator.service import Service
-from generator.serving.settings import read_settings
+from rag_generator.bundle.golden_check import GoldenVerdict
+from rag_generator.decoding.job import Job
+from rag_generator.engines.interface import Engine
+from rag_generator.engines.tensorrt.ignored_variables import ignored_variable_warnings
+from rag_generator.errors import BadInputError, PipelineError
+from rag_generator.service import Service
+from rag_generator.serving.settings import read_settings
 from rag_pipeline.triton import backend, logs
-from rag_pipeline.triton.calls import Call, StreamCall
 from rag_pipeline.triton.inputs import TensorRows, refuse_misplaced_options, timeout_of
 from rag_pipeline.triton.mailboxes import Mailboxes
 from rag_pipeline.triton.metrics import GeneratorMetrics
 from rag_pipeline.triton.outputs import text_column
 from rag_pipeline.triton.plan_calls import plan_call
+from rag_pipeline.triton.responders import Responder, StreamResponder
 
 _REPLY_SECONDS = 0.01  # of a request's timeout, for its way through Triton and the extractor
 
@@ -50,18 +50,20 @@ class GeneratorModel:
 
     def execute(self, requests: Sequence[Any]) -> None:
         for request in requests:
-            call = None
+            responder = None
             try:
                 inputs = backend.inputs_of(request)
                 owner, stream = _stream_address(inputs)
-                call = StreamCall(request, self._mailboxes, owner, stream) if stream else Call(request)
+                responder = (
+                    StreamResponder(request, self._mailboxes, owner, stream) if stream else Responder(request)
+                )
                 if owner and not stream:
-                    self._mailboxes.poll(owner, partial(_send_progress, call))
+                    self._mailboxes.poll(owner, partial(_send_progress, responder))
                 else:
                     refuse_misplaced_options(request.parameters())
-                    self._accept(call, inputs, timeout_of(request.timeout(), request.parameters()))
+                    self._accept(responder, inputs, timeout_of(request.timeout(), request.parameters()))
             except Exception as error:
-                self._fail(call or Call(request), error)
+                self._fail(responder or Responder(request), error)
 
     def finalize(self) -> None:
         self._service.close()
@@ -76,39 +78,43 @@ class GeneratorModel:
         runs_on = getattr(engine, "runs_on", "")
         logs.log_event("info", "loaded", bundle_id=bundle_id, golden_digest=verdict.digest, runs_on=runs_on)
 
-    def _accept(self, call: Call, inputs: backend.Tensors, timeout: float) -> None:
+    def _accept(self, responder: Responder, inputs: backend.Tensors, timeout: float) -> None:
         if "describe" in inputs and inputs["describe"].any():
-            self._service.describe().add_done_callback(partial(self._describe, call, len(inputs["describe"])))
+            self._service.describe().add_done_callback(
+                partial(self._describe, responder, len(inputs["describe"]))
+            )
             return
         rows = TensorRows(inputs)
-        call.check_outputs("return_logits" in inputs and bool(inputs["return_logits"].any()))
-        done = self._service.submit(rows, rows.sizes(), call.on_text, timeout - _REPLY_SECONDS)
-        done.add_done_callback(partial(self._finish, call))
+        responder.check_outputs("return_logits" in inputs and bool(inputs["return_logits"].any()))
+        done = self._service.submit(rows, rows.sizes(), responder.on_text, timeout - _REPLY_SECONDS)
+        done.add_done_callback(partial(self._finish, responder))
 
-    def _finish(self, call: Call, done: Future[list[Job]]) -> None:
+    def _finish(self, responder: Responder, done: Future[list[Job]]) -> None:
         try:
             jobs = done.result()
             assert self._metrics
             for job in jobs:
-                self._metrics.generated(job.generation, call.request_id)
-            call.succeed(jobs, self._service.pipeline)
+                self._metrics.generated(job.generation, responder.request_id)
+            responder.succeed(jobs, self._service.pipeline)
         except Exception as error:
-            self._fail(call, error)
+            self._fail(responder, error)
 
-    def _describe(self, call: Call, rows: int, description: Future[str]) -> None:
+    def _describe(self, responder: Responder, rows: int, description: Future[str]) -> None:
         try:
             in_flight = np.full((rows, 1), self._service.in_flight, dtype=np.int32)
-            call.send({"description": text_column([description.result()] * rows), "in_flight": in_flight})
+            responder.send(
+                {"description": text_column([description.result()] * rows), "in_flight": in_flight}
+            )
         except Exception as error:
-            self._fail(call, error)
+            self._fail(responder, error)
 
-    def _fail(self, call: Call, error: Exception) -> None:
-        logs.log_failure(error, call.request_id)
+    def _fail(self, responder: Responder, error: Exception) -> None:
+        logs.log_failure(error, responder.request_id)
         try:
             if self._metrics:
-                self._metrics.failed(error, call.request_id)
+                self._metrics.failed(error, responder.request_id)
         finally:
-            call.fail(error)
+            responder.fail(error)
 
 
 def _stream_address(inputs: backend.Tensors) -> tuple[str, str]:
@@ -119,13 +125,13 @@ def _stream_address(inputs: backend.Tensors) -> tuple[str, str]:
         owner, stream = json.loads(inputs["stream_address"][0, 0])
     except (ValueError, TypeError, IndexError):
         raise BadInputError(
-            "stream_address is internal; leave it out, and call rag_pipeline_stream."
+            "stream_address is internal; leave it out, and responder rag_pipeline_stream."
         ) from None
     return str(owner), str(stream)
 
 
-def _send_progress(call: Call, progress: str) -> None:
+def _send_progress(responder: Responder, progress: str) -> None:
     try:
-        call.send({"stream_progress": text_column([progress])})
+        responder.send({"stream_progress": text_column([progress])})
     except Exception as error:  # the owner's next poll misses these streams, and starts them again
-        logs.log_failure(error, call.request_id)
+        logs.log_failure(error, responder.request_id)

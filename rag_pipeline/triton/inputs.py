@@ -7,11 +7,11 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from generator.bundle.frozen import contract_keys
-from generator.errors import BadInputError
-from generator.limits import RowSize
-from generator.request import INPUTS, OPTIONS, PADDING, Request
-from generator.suggestions import closest
+from rag_generator.bundle.frozen import contract_keys
+from rag_generator.errors import BadInputError
+from rag_generator.limits import RowSize
+from rag_generator.request import INPUTS, OPTIONS, PADDING, Request
+from rag_generator.suggestions import closest
 
 _OURS = {name: ours for ours, tensor in INPUTS.items() for name in (ours, *tensor.synonyms.split())}
 _OURS["return_logits"] = "return_logits"

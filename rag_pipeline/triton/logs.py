@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 from functools import cache
 from typing import Literal
 
-from generator.errors import BadInputError, UnavailableError
-from generator.request import Answer
+from rag_generator.errors import BadInputError, UnavailableError
+from rag_generator.request import Answer
 from rag_pipeline.triton.counting import is_gate_traffic
 
 Level = Literal["debug", "info", "warning", "error"]

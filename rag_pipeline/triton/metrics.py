@@ -9,10 +9,10 @@ import threading
 from collections.abc import Sequence
 from typing import Any
 
-from generator.decoding.generation import Generation
-from generator.errors import BadInputError, NonFiniteLogitsError, UnavailableError
-from generator.request import Answer
-from generator.version import PRODUCT_VERSION
+from rag_generator.decoding.generation import Generation
+from rag_generator.errors import BadInputError, NonFiniteLogitsError, UnavailableError
+from rag_generator.request import Answer
+from rag_generator.version import PRODUCT_VERSION
 from rag_pipeline.triton.counting import is_failure, is_gate_traffic
 
 # 0.2 is the latency alert's threshold; with an edge there, the alert does not depend on interpolation.

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tokenizers import Tokenizer
 
-from generator.errors import BadInputError
+from rag_generator.errors import BadInputError
 
 _TIKTOKEN = "tiktoken:"
 # Extraction only decodes, so how a text would be split matters just to the check of the contract.

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from generator.request import OUTPUTS, PADDING, Answer
+from rag_generator.request import OUTPUTS, PADDING, Answer
 
 if TYPE_CHECKING:
-    from generator.decoding.job import Job
-    from generator.pipeline import Pipeline
+    from rag_generator.decoding.job import Job
+    from rag_generator.pipeline import Pipeline
 
 
 def text_column(texts: Iterable[str]) -> NDArray[np.object_]:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import triton_python_backend_utils as pb_utils
 
-from generator.engines.tensorrt.engine import PlanCall
-from generator.engines.tensorrt.layout import PlanLayout
-from generator.engines.tensorrt.logits import read_floats
-from generator.errors import EngineError
+from rag_generator.engines.tensorrt.engine import PlanCall
+from rag_generator.engines.tensorrt.layout import PlanLayout
+from rag_generator.engines.tensorrt.logits import read_floats
+from rag_generator.errors import EngineError
 
 
 def plan_call(layout: PlanLayout) -> PlanCall:

@@ -9,9 +9,9 @@ from typing import Any
 from numpy.typing import NDArray
 
 import extractor
-from generator.errors import BadInputError
-from generator.limits import naming_row
-from generator.suggestions import closest
+from rag_generator.errors import BadInputError
+from rag_generator.limits import naming_row
+from rag_generator.suggestions import closest
 from rag_pipeline.triton.named_tokenizer import open_tokenizer
 
 Tensors = Mapping[str, NDArray[Any]]

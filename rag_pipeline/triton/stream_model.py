@@ -12,9 +12,9 @@ from typing import Any
 
 import triton_python_backend_utils as pb_utils
 
-from generator.decoding.generation import Generation
-from generator.decoding.stream import AnswerStream
-from generator.errors import BadInputError, PipelineError, UnavailableError
+from rag_generator.answering.stream import AnswerStream
+from rag_generator.decoding.generation import Generation
+from rag_generator.errors import BadInputError, PipelineError, UnavailableError
 from rag_pipeline.triton import backend
 from rag_pipeline.triton.inputs import refuse_misplaced_options, timeout_of
 from rag_pipeline.triton.mailboxes import Update

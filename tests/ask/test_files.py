@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from generator.request import Answer
+from rag_generator.request import Answer
 from rag_pipeline.batch.answering import answer_in_order
 from rag_pipeline.batch.formats import format_for
 from tests.support.commands import Running, run, wait_until

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from generator.request import Answer
+from rag_generator.request import Answer
 from tests.support.commands import run
 from tests.support.needs import ROOT
 from tests.support.ports import free_port

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from evaluation.questions import Question
-from generator.errors import BadInputError
-from generator.request import Answer
+from rag_evaluation.questions import Question
+from rag_generator.errors import BadInputError
+from rag_generator.request import Answer
 from rag_pipeline.batch import saved_rows
 from rag_pipeline.batch.output_file import OutputFile
 

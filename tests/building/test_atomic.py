@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from build_engines import atomic
 from build_engines.build import build
-from build_engines.store import pull, push
-from generator.bundle.loading import BUNDLE_PATH
+from build_engines.repository import atomic
+from build_engines.store.transfer import pull, push
+from rag_generator.bundle.loading import BUNDLE_PATH
 from rag_pipeline.client import Client
 from rag_pipeline.launcher import Server
 from tests.support.building import arguments, contents

@@ -7,9 +7,9 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 from build_engines.build import build
-from build_engines.checkpoint import open_checkpoint
-from generator.bundle.tokenizer import Tokenizer
-from generator.errors import BadInputError
+from build_engines.checkpoint.t5 import open_checkpoint
+from rag_generator.bundle.tokenizer import Tokenizer
+from rag_generator.errors import BadInputError
 from tests.support.building import edit_json, quick_options
 from tests.support.reference import assert_matches, reference_model
 from tests.support.tiny_models import write_tiny_t5

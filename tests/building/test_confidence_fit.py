@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 from build_engines.build import BuildOptions, build
-from build_engines.confidence_fit import shipped_fits
+from build_engines.recording.confidence_fit import shipped_fits
 from build_engines.reporter import Notes
-from evaluation.fitting import Fit
-from generator.bundle.contract import FEATURES
-from generator.bundle.loading import BUNDLE_PATH, open_bundle
-from generator.decoding.confidence import logistic
-from generator.errors import BadInputError, BundleError
+from rag_evaluation.fitting import Fit
+from rag_generator.answering.confidence import logistic
+from rag_generator.bundle.contract import FEATURES
+from rag_generator.bundle.loading import BUNDLE_PATH, open_bundle
+from rag_generator.errors import BadInputError, BundleError
 from rag_pipeline import Reader
 from rag_pipeline.verification import verify_repository
 from tests.support.building import as_fp32, write_contract

@@ -5,13 +5,13 @@ import re
 
 import pytest
 
-from build_engines import gate
 from build_engines.build import build
+from build_engines.gate import t5 as gate
 from build_engines.reporter import Notes
-from evaluation.question_sets import default_questions, fingerprint
-from evaluation.questions import Question
-from generator.bundle.loading import BUNDLE_PATH, open_bundle, read_manifest
-from generator.errors import BadInputError, BundleError
+from rag_evaluation.question_sets import default_questions, fingerprint
+from rag_evaluation.questions import Question
+from rag_generator.bundle.loading import BUNDLE_PATH, open_bundle, read_manifest
+from rag_generator.errors import BadInputError, BundleError
 from tests.support.building import arguments, contents
 from tests.support.commands import run
 from tests.support.question_files import write_questions

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 from build_engines.build import build
-from build_engines.build_inputs import load_contract
-from build_engines.checkpoint import open_checkpoint
+from build_engines.checkpoint.t5 import open_checkpoint
+from build_engines.inputs import load_contract
 from build_engines.reporter import Notes
-from generator.bundle.loading import BUNDLE_PATH, open_bundle
+from rag_generator.bundle.loading import BUNDLE_PATH, open_bundle
 from rag_pipeline.client import Client
 from rag_pipeline.launcher import Server
 from rag_pipeline.verification import verify_repository

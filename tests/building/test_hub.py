@@ -7,9 +7,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from build_engines.model_source import DEFAULT_MODEL, DEFAULT_REVISION
-from generator.bundle.loading import BUNDLE_PATH, read_manifest
-from generator.hashing import hash_file
+from build_engines.checkpoint.source import DEFAULT_MODEL, DEFAULT_REVISION
+from rag_generator.bundle.loading import BUNDLE_PATH, read_manifest
+from rag_generator.hashing import hash_file
 from tests.support.building import arguments, as_fp32, start
 from tests.support.commands import run
 from tests.support.tiny_models import write_tiny_t5

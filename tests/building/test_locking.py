@@ -7,9 +7,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from build_engines import atomic, repository
 from build_engines.reporter import Notes
-from generator.errors import BadInputError
+from build_engines.repository import atomic
+from build_engines.repository import folder as repository
+from rag_generator.errors import BadInputError
 
 
 def test_a_writer_that_waited_for_a_failed_one_still_gets_the_folder(tmp_path):

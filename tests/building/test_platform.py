@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from generator.platform import default_threads
+from rag_generator.platform import default_threads
 
 
 @pytest.mark.parametrize(

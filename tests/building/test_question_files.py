@@ -2,8 +2,8 @@
 
 import dataclasses
 
-from evaluation.questions import Question
-from generator.bundle.loading import BUNDLE_PATH, read_manifest
+from rag_evaluation.questions import Question
+from rag_generator.bundle.loading import BUNDLE_PATH, read_manifest
 from tests.support.building import arguments, as_fp32, quick_options
 from tests.support.question_files import write_questions
 from tests.support.rollouts import run

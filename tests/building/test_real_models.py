@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from build_engines.build import build
-from generator.bundle.loading import BUNDLE_PATH, read_manifest
+from rag_generator.bundle.loading import BUNDLE_PATH, read_manifest
 from rag_pipeline.client import Client
 from rag_pipeline.launcher import Server
 from tests.support.building import quick_options

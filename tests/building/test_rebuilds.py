@@ -8,11 +8,11 @@ import pytest
 
 from build_engines import target
 from build_engines.build import build
-from build_engines.model_files import model_files
 from build_engines.reporter import Notes
-from evaluation.question_sets import default_questions
-from generator.bundle.loading import BUNDLE_PATH, open_bundle
-from generator.errors import BadInputError
+from build_engines.repository.model_files import model_files
+from rag_evaluation.question_sets import default_questions
+from rag_generator.bundle.loading import BUNDLE_PATH, open_bundle
+from rag_generator.errors import BadInputError
 from tests.support.building import (
     arguments,
     as_fp32,

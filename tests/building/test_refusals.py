@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from build_engines.reporter import Notes
-from generator.bundle.loading import BUNDLE_PATH, read_manifest
-from generator.errors import BundleError, PipelineError
-from generator.hashing import hash_bytes
+from rag_generator.bundle.loading import BUNDLE_PATH, read_manifest
+from rag_generator.errors import BundleError, PipelineError
+from rag_generator.hashing import hash_bytes
 from rag_pipeline.client import Client
 from rag_pipeline.launcher import Server
 from rag_pipeline.verification import verify_repository

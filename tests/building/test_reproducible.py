@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from build_engines.build import build
-from build_engines.calibration_cache import read_cache
+from build_engines.calibration.cache import read_cache
 from build_engines.reporter import Notes
-from evaluation.question_sets import default_questions
-from generator.bundle.loading import BUNDLE_PATH, read_manifest
-from generator.errors import BadInputError
+from rag_evaluation.question_sets import default_questions
+from rag_generator.bundle.loading import BUNDLE_PATH, read_manifest
+from rag_generator.errors import BadInputError
 from tests.support.building import arguments, contents, edit_json, quick_options, write_contract
 from tests.support.commands import run
 from tests.support.question_files import write_questions

@@ -9,13 +9,13 @@ import numpy as np
 import pytest
 
 from build_engines.build import build
-from build_engines.calibration_cache import read_cache
+from build_engines.calibration.cache import read_cache
+from build_engines.gate import bert as gate
 from build_engines.reporter import Notes
-from build_engines.reranker import gate
-from generator.bundle.golden_check import check_golden_scores
-from generator.bundle.loading import BUNDLE_PATH, open_bundle, open_reranker, read_manifest
-from generator.engines.onnx.files import open_engine_files
-from generator.errors import BadInputError, BundleError
+from rag_generator.bundle.golden_check import check_golden_scores
+from rag_generator.bundle.loading import BUNDLE_PATH, open_bundle, open_reranker, read_manifest
+from rag_generator.engines.onnx.files import open_engine_files
+from rag_generator.errors import BadInputError, BundleError
 from rag_pipeline.verification import verify_repository
 from tests.support.building import as_fp32, edit_json, flip_bit, reseal, write_contract
 from tests.support.tiny_rerankers import reranker_section, write_tiny_reranker

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 import pytest
 from obstore.store import LocalStore
 
-from build_engines.store import bundles, pull, push
-from build_engines.store_backend import Backend
-from generator.bundle.loading import BUNDLE_PATH, read_manifest
-from generator.bundle.manifest import seal
-from generator.errors import BadInputError, BundleError, UnavailableError
+from build_engines.store.backend import Backend
+from build_engines.store.transfer import bundles, pull, push
+from rag_generator.bundle.loading import BUNDLE_PATH, read_manifest
+from rag_generator.bundle.manifest import seal
+from rag_generator.errors import BadInputError, BundleError, UnavailableError
 from tests.support import rollouts, s3
 from tests.support.building import contents, edit_json, flip_bit, reseal
 from tests.support.commands import run

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from benchmarks.released import VERSION
-from generator.bundle.loading import BUNDLE_PATH
+from rag_generator.bundle.loading import BUNDLE_PATH
 from rag_pipeline.client import Client
 from rag_pipeline.launcher import Server
 from tests.compatibility import observing

@@ -8,10 +8,10 @@ import tomllib
 
 import pytest
 
-from build_engines.build_inputs import load_contract
-from build_engines.checkpoint import open_checkpoint
-from build_engines.t5_config import T5Config
-from generator.bundle.loading import BUNDLE_PATH, read_manifest
+from build_engines.checkpoint.t5 import open_checkpoint
+from build_engines.checkpoint.t5_config import T5Config
+from build_engines.inputs import load_contract
+from rag_generator.bundle.loading import BUNDLE_PATH, read_manifest
 from tests.compatibility.make_fixtures import REPOSITORIES, SAVED_FORMATS, SAVED_OPTIONS, build_arguments
 from tests.compatibility.observing import broken
 from tests.support import commands

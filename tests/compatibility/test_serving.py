@@ -9,8 +9,8 @@ import sys
 
 import pytest
 
-from build_engines.model_files import parse_config
-from generator.platform import cpu_class
+from build_engines.repository.model_files import parse_config
+from rag_generator.platform import cpu_class
 from rag_pipeline.client import Client
 from tests.compatibility import observing
 from tests.compatibility.conftest import HERE

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from build_engines.model_configs import model_digest, parse_config, with_settings_of
-from build_engines.model_files import State, model_files, state_of
-from generator.bundle.loading import BUNDLE_PATH
+from build_engines.repository.model_configs import model_digest, parse_config, with_settings_of
+from build_engines.repository.model_files import State, model_files, state_of
+from rag_generator.bundle.loading import BUNDLE_PATH
 from tests.compatibility.make_fixtures import build_arguments
 from tests.support.building import contents, stamps
 from tests.support.rollouts import run

@@ -5,9 +5,9 @@ import pytest
 import torch
 from transformers import T5ForConditionalGeneration
 
-from evaluation.scoring import token_f1
-from generator.decoding.answer import answer_of
-from generator.request import Request
+from rag_evaluation.scoring import token_f1
+from rag_generator.answering.answer import answer_of
+from rag_generator.request import Request
 from tests.support.needs import data_rows
 from tests.support.traffic import in_process, own_questions
 

@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from generator.engines.kernels import code_cache
-from generator.engines.kernels.code_cache import cached
+from rag_generator.engines.kernels import code_cache
+from rag_generator.engines.kernels.code_cache import cached
 
 
 @pytest.fixture
@@ -58,9 +58,9 @@ def test_a_cache_that_cannot_be_written_only_costs_time(entry, monkeypatch):
 def test_a_second_process_compiles_nothing_and_loads_no_onnx_runtime(repository, tmp_path):
     script = """
 import pathlib, sys
-from generator.engines.kernels import program
-from generator.service import Service
-from generator.serving.settings import Settings
+from rag_generator.engines.kernels import program
+from rag_generator.service import Service
+from rag_generator.serving.settings import Settings
 if sys.argv[2] == "second":
     program.compile_module = None
 Service(pathlib.Path(sys.argv[1], "rag_t5/1/bundle"), Settings(require_same_bits=True)).close()

@@ -14,15 +14,15 @@ import torch
 from transformers import T5ForConditionalGeneration
 from transformers.models.t5.modeling_t5 import T5Attention
 
-from build_engines.calibration import calibrate
-from build_engines.checkpoint import open_checkpoint
+from build_engines.calibration.t5 import calibrate
+from build_engines.checkpoint.t5 import open_checkpoint
 from build_engines.graphs.cpu import write_cpu_engines
 from build_engines.graphs.positions import bucket
 from build_engines.graphs.quantize import quantize_matrix
-from generator.bundle.contract import load_preset
-from generator.engines import arithmetic
-from generator.engines.cpu import CpuEngine
-from generator.errors import BadInputError
+from rag_generator.bundle.contract import load_preset
+from rag_generator.engines import arithmetic
+from rag_generator.engines.cpu import CpuEngine
+from rag_generator.errors import BadInputError
 from tests.support.engine_runs import VARIANTS, run_alone, scripts
 
 
@@ -104,8 +104,8 @@ def test_engines_have_the_same_bytes_in_another_process(tiny, tmp_path):
     engines = tiny("flan")
     (tmp_path / "statistics").write_bytes(pickle.dumps(dict(reversed(engines.statistics.items()))))
     program = (
-        "import pickle, sys; from pathlib import Path; from generator.bundle.contract import load_preset;"
-        "from build_engines.checkpoint import open_checkpoint;"
+        "import pickle, sys; from pathlib import Path; from rag_generator.bundle.contract import load_preset;"
+        "from build_engines.checkpoint.t5 import open_checkpoint;"
         "from build_engines.graphs.cpu import write_cpu_engines;"
         "write_cpu_engines(open_checkpoint(sys.argv[1]), Path('int8'), 'int8',"
         "pickle.loads(Path('statistics').read_bytes()), load_preset('direct').limits)"

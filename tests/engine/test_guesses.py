@@ -5,12 +5,12 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from generator.engines.interface import Decoded, Step
-from generator.engines.kernels.engine import KernelEngine
-from generator.engines.kernels.isa import supported_instruction_sets
-from generator.engines.onnx.engine import GraphEngine
-from generator.engines.onnx.files import open_engine_files
-from generator.errors import EngineError
+from rag_generator.engines.interface import Decoded, Step
+from rag_generator.engines.kernels.engine import KernelEngine
+from rag_generator.engines.kernels.isa import supported_instruction_sets
+from rag_generator.engines.onnx.engine import GraphEngine
+from rag_generator.engines.onnx.files import open_engine_files
+from rag_generator.errors import EngineError
 from tests.engine.test_kernels import damaged_copy, ids
 from tests.support.engine_runs import rows_that_differ, run_alone, scripts
 

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from generator.bundle.loading import BUNDLE_PATH, read_manifest
-from generator.engines.cpu import CpuEngine
+from rag_generator.bundle.loading import BUNDLE_PATH, read_manifest
+from rag_generator.engines.cpu import CpuEngine
 from tests.support.engine_runs import rows_that_differ, run_alone, run_together, scripts
 from tests.support.per_batch_scales import per_batch_scales
 

@@ -10,19 +10,19 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from build_engines.calibration import calibrate
-from build_engines.checkpoint import open_checkpoint
+from build_engines.calibration.t5 import calibrate
+from build_engines.checkpoint.t5 import open_checkpoint
 from build_engines.graphs.cpu import write_cpu_engines
-from generator.bundle.contract import load_preset
-from generator.bundle.loading import BUNDLE_PATH, read_manifest
-from generator.engines import cpu
-from generator.engines.cpu import CpuEngine
-from generator.engines.interface import Decoded, Step
-from generator.engines.kernels.engine import KernelEngine
-from generator.engines.kernels.isa import INSTRUCTION_SETS, supported_instruction_sets
-from generator.engines.onnx.engine import GraphEngine
-from generator.engines.onnx.files import open_engine_files
-from generator.errors import BundleError, EngineError
+from rag_generator.bundle.contract import load_preset
+from rag_generator.bundle.loading import BUNDLE_PATH, read_manifest
+from rag_generator.engines import cpu
+from rag_generator.engines.cpu import CpuEngine
+from rag_generator.engines.interface import Decoded, Step
+from rag_generator.engines.kernels.engine import KernelEngine
+from rag_generator.engines.kernels.isa import INSTRUCTION_SETS, supported_instruction_sets
+from rag_generator.engines.onnx.engine import GraphEngine
+from rag_generator.engines.onnx.files import open_engine_files
+from rag_generator.errors import BundleError, EngineError
 from tests.support.engine_runs import VARIANTS, rows_that_differ, run_alone, run_together, scripts
 from tests.support.tiny_models import write_tiny_t5
 

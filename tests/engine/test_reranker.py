@@ -13,18 +13,18 @@ import torch
 from safetensors.numpy import load_file, save_file
 from transformers import AutoTokenizer, BertForSequenceClassification
 
-from build_engines.reranker.calibration import calibrate, sample_pairs
-from build_engines.reranker.checkpoint import open_reranker_checkpoint
-from build_engines.reranker.config import DEFAULT_RERANKER, DEFAULT_REVISION
-from build_engines.reranker.graphs import write_reranker
-from evaluation.question_sets import default_questions
-from generator.engines.cpu import CpuReranker
-from generator.engines.interface import Pair
-from generator.engines.kernels.isa import supported_instruction_sets
-from generator.engines.kernels.reranker import KernelReranker
-from generator.engines.onnx.files import open_engine_files
-from generator.engines.onnx.reranker import GraphReranker
-from generator.errors import BadInputError, EngineError
+from build_engines.calibration.bert import calibrate, sample_pairs
+from build_engines.checkpoint.bert import open_reranker_checkpoint
+from build_engines.checkpoint.bert_config import DEFAULT_RERANKER, DEFAULT_REVISION
+from build_engines.graphs.bert import write_reranker
+from rag_evaluation.question_sets import default_questions
+from rag_generator.engines.cpu import CpuReranker
+from rag_generator.engines.interface import Pair
+from rag_generator.engines.kernels.isa import supported_instruction_sets
+from rag_generator.engines.kernels.reranker import KernelReranker
+from rag_generator.engines.onnx.files import open_engine_files
+from rag_generator.engines.onnx.reranker import GraphReranker
+from rag_generator.errors import BadInputError, EngineError
 from tests.support.building import edit_json
 from tests.support.tiny_models import write_tiny_t5
 from tests.support.tiny_rerankers import VOCABULARY, write_tiny_reranker

@@ -5,15 +5,15 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from generator.engines.interface import Step
-from generator.engines.kernels import t5
-from generator.engines.kernels.engine import KernelEngine
-from generator.engines.kernels.isa import supported_instruction_sets
-from generator.engines.kernels.layers import constants_of
-from generator.engines.kernels.logits import Exponentiate
-from generator.engines.kernels.program import Blank, Template, machine_for
-from generator.engines.onnx.files import open_engine_files
-from generator.portable_math import exp
+from rag_generator.engines.interface import Step
+from rag_generator.engines.kernels import t5
+from rag_generator.engines.kernels.engine import KernelEngine
+from rag_generator.engines.kernels.isa import supported_instruction_sets
+from rag_generator.engines.kernels.layers import constants_of
+from rag_generator.engines.kernels.logits import Exponentiate
+from rag_generator.engines.kernels.program import Blank, Template, machine_for
+from rag_generator.engines.onnx.files import open_engine_files
+from rag_generator.portable_math import exp
 from tests.engine.test_kernels import ids
 
 

@@ -5,8 +5,8 @@ import json
 
 import pytest
 
-from evaluation.question_sets import default_questions
-from evaluation.scoring import token_f1
+from rag_evaluation.question_sets import default_questions
+from rag_evaluation.scoring import token_f1
 from tests.support import commands
 from tests.support.needs import data_rows
 from tests.support.pages import in_chromium

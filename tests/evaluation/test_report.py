@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from evaluation import wording
-from evaluation.judged import judge
-from evaluation.questions import Question
-from evaluation.report import evaluate
-from generator.request import Answer
+from rag_evaluation import wording
+from rag_evaluation.judged import judge
+from rag_evaluation.questions import Question
+from rag_evaluation.report import evaluate
+from rag_generator.request import Answer
 from rag_pipeline.pages.evaluation import render_page
 from tests.support.pages import MARKUP, Page
 

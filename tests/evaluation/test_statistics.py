@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evaluation.confidence import auroc, calibration_bins, expected_calibration_error
-from evaluation.intervals import mean_interval, share_interval
-from evaluation.paired import paired_difference
-from evaluation.scoring import exact_match, holds_answer, token_f1
-from evaluation.thresholds import lowest_reaching, thresholds
+from rag_evaluation.confidence import auroc, calibration_bins, expected_calibration_error
+from rag_evaluation.intervals import mean_interval, share_interval
+from rag_evaluation.paired import paired_difference
+from rag_evaluation.scoring import exact_match, holds_answer, token_f1
+from rag_evaluation.thresholds import lowest_reaching, thresholds
 
 HALF = np.float32(0.5)
 NEIGHBOURS = [float(np.nextafter(HALF, np.float32(end))) for end in (0, 0.5, 1)]

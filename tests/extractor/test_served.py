@@ -9,7 +9,7 @@ import httpx
 import numpy as np
 import pytest
 
-from generator.errors import BadInputError
+from rag_generator.errors import BadInputError
 from rag_pipeline.launcher import Server
 from rag_pipeline.triton.standalone_extraction import StandaloneExtraction
 from tests.support.extraction import gpt2_encoding, gpt2_ranks, hub_file

@@ -15,11 +15,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evaluation.files.columns import Columns
-from evaluation.files.list_cells import parse_cell
-from evaluation.files.text import read_passages
-from evaluation.questions import ReadOptions, read_questions
-from generator.errors import BadInputError
+from rag_evaluation.files.columns import Columns
+from rag_evaluation.files.list_cells import parse_cell
+from rag_evaluation.files.text import read_passages
+from rag_evaluation.questions import ReadOptions, read_questions
+from rag_generator.errors import BadInputError
 
 Q, A = "When did the mill open?", "1887"
 TITLES, TEXTS = ["Ferry", "Mill"], ['The ferry\'s "new" hull is red.', "It opened in 1887. It grinds oats."]
@@ -253,7 +253,7 @@ def test_parquet_without_its_extra_names_the_extra(read, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_passages_are_bounded_together_and_once_unpacked(tmp_path, monkeypatch, pack):
-    monkeypatch.setattr("evaluation.files.text._MAX_PASSAGES", 1000)
+    monkeypatch.setattr("rag_evaluation.files.text._MAX_PASSAGES", 1000)
     (path := tmp_path / "passage").write_bytes(pack(b"a" * 600))
     assert read_passages([path]) == ["a" * 600]
     with pytest.raises(BadInputError, match="too large: there is room for 400 bytes"):

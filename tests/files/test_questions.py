@@ -9,8 +9,8 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from evaluation.questions import BadRow, Question, QuestionFile, read_questions
-from generator.errors import BadInputError
+from rag_evaluation.questions import BadRow, Question, QuestionFile, read_questions
+from rag_generator.errors import BadInputError
 
 CLEAN = [
     Question("a", "When, and where?", ('In Malmö; "in 2000".\nA second line.',), ("2000",)),

@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evaluation.files.text import read_text, read_toml_text
-from generator.bundle.contract import parse_contract
-from generator.errors import BadInputError
+from rag_evaluation.files.text import read_text, read_toml_text
+from rag_generator.bundle.contract import parse_contract
+from rag_generator.errors import BadInputError
 
 TEXT = "The Øresund Bridge – “a café in Malmö”, £5 or €6.\n\nIt’s 8 km long.\n"
 

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from generator.decoding.answer import answer_of
-from generator.decoding.generation import Generation
-from generator.decoding.stream import AnswerStream
-from generator.request import Request
+from rag_generator.answering.answer import answer_of
+from rag_generator.answering.stream import AnswerStream
+from rag_generator.decoding.generation import Generation
+from rag_generator.request import Request
 from tests.support.scripted import flan_tokenizer, scripted_pipeline
 
 REASONED = '[extraction]\ndelimiters = ["answer is"]\nrequire_delimiter = true\n'

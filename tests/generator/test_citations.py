@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from generator.request import Request
+from rag_generator.request import Request
 from tests.support.needs import DATA, absent
 from tests.support.scripted import scripted_pipeline
 from tests.support.traffic import in_process

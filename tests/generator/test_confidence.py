@@ -11,13 +11,13 @@ from huggingface_hub import hf_hub_download
 from hypothesis import given
 from hypothesis import strategies as st
 
-from generator.bundle.contract import FEATURES, parse_contract
-from generator.bundle.tokenizer import Tokenizer
-from generator.decoding.answer import answer_of
-from generator.decoding.stream import AnswerStream
-from generator.errors import BadInputError
-from generator.pipeline import Pipeline
-from generator.request import Request
+from rag_generator.answering.answer import answer_of
+from rag_generator.answering.stream import AnswerStream
+from rag_generator.bundle.contract import FEATURES, parse_contract
+from rag_generator.bundle.tokenizer import Tokenizer
+from rag_generator.errors import BadInputError
+from rag_generator.pipeline import Pipeline
+from rag_generator.request import Request
 from tests.support.scripted import END, ScriptedEngine, scripted_pipeline
 
 PASSAGE = "The capital is Oslo, and not Bergen."

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from generator.bundle.contract import (
+from rag_generator.bundle.contract import (
     PRESETS,
     _toml_value,
     load_preset,
@@ -12,8 +12,8 @@ from generator.bundle.contract import (
     parse_stored_contract,
     preset_text,
 )
-from generator.bundle.frozen import frozen_values
-from generator.errors import BadInputError
+from rag_generator.bundle.frozen import frozen_values
+from rag_generator.errors import BadInputError
 
 
 def test_omitted_keys_take_the_direct_values():
@@ -65,7 +65,7 @@ def test_a_new_default_changes_no_stored_bundle(monkeypatch):
     stored = load_preset("direct").to_toml().replace("max_tokens = 64\n", "")
     before = parse_stored_contract(stored, "stored")
     changed = preset_text("direct").replace("max_tokens = 64", "max_tokens = 9")
-    monkeypatch.setattr("generator.bundle.contract.preset_text", lambda name: changed)
+    monkeypatch.setattr("rag_generator.bundle.contract.preset_text", lambda name: changed)
     assert parse_contract(stored).generation.max_tokens == 9
     assert parse_stored_contract(stored, "stored") == before
 

@@ -4,12 +4,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from generator.bundle.loading import BUNDLE_PATH
-from generator.decoding import scheduler
-from generator.decoding.guessing import guess
-from generator.request import Request
-from generator.service import Service
-from generator.serving.settings import Settings
+from rag_generator.bundle.loading import BUNDLE_PATH
+from rag_generator.decoding import scheduler
+from rag_generator.decoding.guessing import guess
+from rag_generator.request import Request
+from rag_generator.service import Service
+from rag_generator.serving.settings import Settings
 
 PASSAGE = (
     "The unleaded fuel depot lies north of the river. The bridge was designed by Dorman Long and Company of "

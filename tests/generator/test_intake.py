@@ -7,9 +7,9 @@ import time
 
 import pytest
 
-from generator.decoding.admission import Capacity
-from generator.errors import UnavailableError
-from generator.serving.intake import Intake, Reading
+from rag_generator.decoding.admission import Capacity
+from rag_generator.errors import UnavailableError
+from rag_generator.serving.intake import Intake, Reading
 
 
 @pytest.fixture

@@ -7,13 +7,13 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from generator.portable_math import exp, log
+from rag_generator.portable_math import exp, log
 from tests.support.commands import run
 
 SEARCHES = """
 import numpy as np
-from generator.decoding.options import RowOptions
-from generator.decoding.search import BeamSearch, Hypothesis, SingleSearch
+from rag_generator.decoding.options import RowOptions
+from rag_generator.decoding.search import BeamSearch, Hypothesis, SingleSearch
 
 def extend(before, token, log_probability, _):
     return Hypothesis((*before.token_ids, token), "", before.log_probability + log_probability)

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from generator.bundle.contract import parse_contract
-from generator.errors import BadInputError
-from generator.reading.prompt import PromptBuilder
+from rag_generator.bundle.contract import parse_contract
+from rag_generator.errors import BadInputError
+from rag_generator.reading.prompt import PromptBuilder
 from tests.support.scripted import END, flan_tokenizer
 
 QUESTION = "Who repaired the Zanzibar lighthouse?"

@@ -8,9 +8,9 @@ import pytest
 import torch
 from transformers import AutoTokenizer, T5ForConditionalGeneration
 
-from evaluation.scoring import token_f1
-from generator.bundle.contract import parse_contract, preset_text
-from generator.request import Request
+from rag_evaluation.scoring import token_f1
+from rag_generator.bundle.contract import parse_contract, preset_text
+from rag_generator.request import Request
 from tests.support.needs import data_rows
 from tests.support.traffic import in_process
 

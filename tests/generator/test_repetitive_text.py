@@ -6,8 +6,8 @@ import pstats
 import pytest
 
 from benchmarks.bystander import QUESTION, repetitive
-from generator.decoding.answer import answer_of
-from generator.request import Request
+from rag_generator.answering.answer import answer_of
+from rag_generator.request import Request
 from tests.support.scripted import scripted_pipeline
 
 

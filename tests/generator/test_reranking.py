@@ -2,9 +2,9 @@
 
 import queue
 
-from generator.decoding.admission import Capacity, Submission
-from generator.decoding.scheduler import Scheduler
-from generator.request import Request
+from rag_generator.decoding.admission import Capacity, Submission
+from rag_generator.decoding.scheduler import Scheduler
+from rag_generator.request import Request
 from tests.support.scripted import scripted_pipeline
 
 QUESTION = "Who repaired the lighthouse?"

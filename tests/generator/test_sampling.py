@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from transformers import TemperatureLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
 
-from generator.decoding.options import RowOptions
-from generator.decoding.search import _sample, _top
+from rag_generator.decoding.options import RowOptions
+from rag_generator.decoding.search import _sample, _top
 
 
 def options(temperature, top_k=0, top_p=1.0):

@@ -9,10 +9,10 @@ import weakref
 import numpy as np
 import pytest
 
-from generator.decoding.admission import Capacity, Queue, Submission
-from generator.decoding.scheduler import Scheduler
-from generator.errors import EngineError, NonFiniteLogitsError, UnavailableError
-from generator.request import Request
+from rag_generator.decoding.admission import Capacity, Queue, Submission
+from rag_generator.decoding.scheduler import Scheduler
+from rag_generator.errors import EngineError, NonFiniteLogitsError, UnavailableError
+from rag_generator.request import Request
 from tests.support.scripted import scripted_pipeline
 
 

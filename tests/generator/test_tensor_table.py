@@ -1,6 +1,6 @@
 import pytest
 
-from generator.request import OPTIONS, Options
+from rag_generator.request import OPTIONS, Options
 from scripts.write_configs import CONFIGS, written
 
 

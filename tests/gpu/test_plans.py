@@ -9,21 +9,21 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from build_engines import gate
 from build_engines.build import BuildOptions, build
-from build_engines.calibration_cache import read_cache
-from build_engines.checkpoint import open_checkpoint
-from build_engines.model_source import DEFAULT_MODEL
+from build_engines.calibration.cache import read_cache
+from build_engines.checkpoint.source import DEFAULT_MODEL
+from build_engines.checkpoint.t5 import open_checkpoint
+from build_engines.gate import t5 as gate
 from build_engines.tensorrt.plans import write_plans
-from evaluation.question_sets import default_questions
-from evaluation.questions import read_questions
-from generator.bundle.golden_check import TOLERANCE, deviation
-from generator.bundle.loading import BUNDLE_PATH, open_bundle
-from generator.engines.cpu import CpuEngine
-from generator.engines.tensorrt.layout import DECODER, ENCODER, read_layout, steady_sizes
-from generator.errors import PipelineError
-from generator.pipeline import Pipeline
-from generator.request import Request
+from rag_evaluation.question_sets import default_questions
+from rag_evaluation.questions import read_questions
+from rag_generator.bundle.golden_check import TOLERANCE, deviation
+from rag_generator.bundle.loading import BUNDLE_PATH, open_bundle
+from rag_generator.engines.cpu import CpuEngine
+from rag_generator.engines.tensorrt.layout import DECODER, ENCODER, read_layout, steady_sizes
+from rag_generator.errors import PipelineError
+from rag_generator.pipeline import Pipeline
+from rag_generator.request import Request
 from rag_pipeline.client import Client
 from rag_pipeline.plan_staging import tensorrt_target
 from tests.support.commands import run

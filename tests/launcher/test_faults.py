@@ -96,7 +96,7 @@ def test_a_stuck_decode_thread_is_a_hang_though_the_process_takes_requests(repos
     model_file.write_text(
         f"""{source}
 import os, time
-from generator.engines.cpu import CpuEngine
+from rag_generator.engines.cpu import CpuEngine
 step = CpuEngine.step
 CpuEngine.step = lambda *given: time.sleep(600 * os.path.exists({str(tmp_path / "stick")!r})) or step(*given)
 """,

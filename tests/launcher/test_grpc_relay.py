@@ -8,7 +8,7 @@ import grpc
 import pytest
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 
-from generator.errors import BadInputError
+from rag_generator.errors import BadInputError
 from rag_pipeline.launcher.grpc_settings import take_grpc_settings
 from tests.launcher.witness import message, seen, stock_stub, write_witness
 from tests.support.commands import serving, write_toy

@@ -7,7 +7,7 @@ import sysconfig
 
 import pytest
 
-from generator.errors import BadInputError, PipelineError
+from rag_generator.errors import BadInputError, PipelineError
 from rag_pipeline.client import Client
 from rag_pipeline.launcher import Server, embedded
 from tests.support.commands import COMMAND, FREE_PORTS, call_toy, run, serving, wait_until, write_toy
@@ -86,7 +86,7 @@ def test_paths_with_spaces_accents_and_shell_syntax_stay_paths(tmp_path, monkeyp
 
 def test_modules_in_the_working_folder_never_replace_ours(repository, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for name in ("generator", "extractor", "rag_pipeline", "numpy"):
+    for name in ("rag_generator", "extractor", "rag_pipeline", "numpy"):
         (tmp_path / f"{name}.py").write_text("raise SystemExit('a file of the user')", encoding="utf-8")
     with Server(repository) as server, Client(server.url) as client:
         assert client.ask("When did it open?", ["It opened in 1932."]).text_output == "1932"

@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from generator.errors import SERVER_FAULT, BadInputError
+from rag_generator.errors import SERVER_FAULT, BadInputError
 from rag_pipeline.client import Options
 from rag_pipeline.client.tensors import request_tensors
 from rag_pipeline.openai import serving

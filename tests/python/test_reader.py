@@ -8,7 +8,7 @@ from dataclasses import asdict
 import pytest
 
 import rag_pipeline.reader
-from generator.engines.cpu import CpuEngine
+from rag_generator.engines.cpu import CpuEngine
 from rag_pipeline import Reader
 from rag_pipeline.client import BadInputError
 from tests.support.commands import run
@@ -91,7 +91,7 @@ def test_a_wrong_folder_and_a_closed_reader_say_so(repository, tmp_path):
 
 SCRIPT = """
 import sys, psutil, rag_pipeline
-assert not {"numpy", "pydantic", "generator"} & sys.modules.keys()
+assert not {"numpy", "pydantic", "rag_generator"} & sys.modules.keys()
 reader = rag_pipeline.Reader(sys.argv[1])
 print(reader.ask("When did it open?", "It opened in July 2000.").text_output)
 assert not {"tritonclient", "pytriton", "torch", "transformers"} & sys.modules.keys()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from generator.bundle.loading import BUNDLE_PATH, read_manifest
+from rag_generator.bundle.loading import BUNDLE_PATH, read_manifest
 from tests.support.rollouts import gateway, report_of, run
 
 

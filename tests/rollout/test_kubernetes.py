@@ -11,7 +11,7 @@ import kubernetes_validate
 import pytest
 import yaml
 
-from generator.bundle.loading import BUNDLE_PATH, read_manifest
+from rag_generator.bundle.loading import BUNDLE_PATH, read_manifest
 from tests.support.commands import wait_until
 from tests.support.needs import ROOT, absent, program
 from tests.support.pods import Pod, field

@@ -6,8 +6,8 @@ import re
 import httpx
 import pytest
 
-from generator.bundle.loading import BUNDLE_PATH, open_bundle
-from generator.errors import BadInputError
+from rag_generator.bundle.loading import BUNDLE_PATH, open_bundle
+from rag_generator.errors import BadInputError
 from rag_pipeline.client import Client
 from rag_pipeline.launcher import Server
 from tests.support.commands import wait_until

@@ -6,11 +6,11 @@ from contextlib import closing
 
 import pytest
 
-from build_engines.model_source import DEFAULT_MODEL, find_model
-from generator.bundle.loading import BUNDLE_PATH, open_bundle, read_manifest
-from generator.engines.cpu import CpuEngine
-from generator.pipeline import Pipeline
-from generator.request import Request
+from build_engines.checkpoint.source import DEFAULT_MODEL, find_model
+from rag_generator.bundle.loading import BUNDLE_PATH, open_bundle, read_manifest
+from rag_generator.engines.cpu import CpuEngine
+from rag_generator.pipeline import Pipeline
+from rag_generator.request import Request
 from tests.support.building import write_contract
 from tests.support.commands import run
 from tests.support.needs import ROOT, data_rows, program

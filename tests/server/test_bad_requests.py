@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from generator.errors import BadInputError
+from rag_generator.errors import BadInputError
 from rag_pipeline.client.tensors import request_tensors
 from tests.support.traffic import BRIDGE, concurrently
 

@@ -16,7 +16,7 @@ GOOD = {"text_input": "When did the bridge open?", "context": BRIDGE}
 NON_FINITE, RAISES, STALLS = ({"text_input": "river " * words} for words in (2, 3, 4))
 FAULTS = """
 import os, time
-from generator.engines.cpu import CpuEngine
+from rag_generator.engines.cpu import CpuEngine
 
 encode, step, poisoned = CpuEngine.encode, CpuEngine.step, []
 

@@ -3,8 +3,8 @@
 import pytest
 
 from benchmarks import grounding
-from build_engines.confidence_fit import shipped_fits
-from generator.bundle.loading import BUNDLE_PATH, open_bundle
+from build_engines.recording.confidence_fit import shipped_fits
+from rag_generator.bundle.loading import BUNDLE_PATH, open_bundle
 from rag_pipeline import Reader
 from rag_pipeline.client import Client
 from rag_pipeline.launcher import Server

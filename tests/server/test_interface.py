@@ -6,7 +6,7 @@ import json
 import numpy as np
 import pytest
 
-from generator.request import Answer, Request
+from rag_generator.request import Answer, Request
 from rag_pipeline.client.tensors import read_answer, request_tensors
 from tests.support.traffic import BRIDGE, STORY, ask, in_process
 

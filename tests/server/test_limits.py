@@ -7,8 +7,8 @@ import numpy as np
 import psutil
 import pytest
 
-from generator.bundle.contract import load_preset
-from generator.errors import BadInputError
+from rag_generator.bundle.contract import load_preset
+from rag_generator.errors import BadInputError
 from rag_pipeline.client import Client
 from rag_pipeline.client.tensors import request_tensors
 from rag_pipeline.launcher import Server

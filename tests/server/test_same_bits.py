@@ -5,8 +5,8 @@ import random
 import numpy as np
 import pytest
 
-from generator.engines.interface import Step
-from generator.request import Request
+from rag_generator.engines.interface import Step
+from rag_generator.request import Request
 from rag_pipeline.client import Client
 from rag_pipeline.client.tensors import read_answer, request_tensors
 from rag_pipeline.launcher import Server

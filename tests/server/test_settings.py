@@ -2,8 +2,8 @@ import pytest
 from google.protobuf import text_format
 from tritonclient.grpc import model_config_pb2
 
-from generator.errors import BadInputError
-from generator.serving.settings import Settings, read_settings
+from rag_generator.errors import BadInputError
+from rag_generator.serving.settings import Settings, read_settings
 from tests.support.needs import ROOT
 
 

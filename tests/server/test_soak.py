@@ -6,7 +6,7 @@ import socket
 import pytest
 
 from benchmarks.http_load import pss_megabytes
-from generator.errors import BadInputError, UnavailableError
+from rag_generator.errors import BadInputError, UnavailableError
 from rag_pipeline.client import Client
 from rag_pipeline.client.transport import ServerFullError
 from rag_pipeline.launcher import Server

@@ -6,11 +6,11 @@ import os
 import subprocess
 
 from build_engines.build import BuildOptions
-from evaluation.question_sets import default_questions
-from evaluation.questions import ReadOptions
-from generator.bundle.loading import BUNDLE_PATH
-from generator.bundle.manifest import seal
-from generator.hashing import hash_file
+from rag_evaluation.question_sets import default_questions
+from rag_evaluation.questions import ReadOptions
+from rag_generator.bundle.loading import BUNDLE_PATH
+from rag_generator.bundle.manifest import seal
+from rag_generator.hashing import hash_file
 from tests.support.commands import COMMAND
 from tests.support.question_files import write_questions
 from tests.support.tiny_models import write_tiny_t5

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from build_engines.calibration import calibrate
-from build_engines.checkpoint import open_checkpoint
+from build_engines.calibration.t5 import calibrate
+from build_engines.checkpoint.t5 import open_checkpoint
 from build_engines.graphs.cpu import write_cpu_engines
-from generator.bundle.contract import load_preset
-from generator.engines.interface import Step
+from rag_generator.bundle.contract import load_preset
+from rag_generator.engines.interface import Step
 from tests.support.tiny_models import write_tiny_t5
 
 # Sizes that the compiled kernels take, with a vocabulary that fills no whole panel.

@@ -9,11 +9,11 @@ import shutil
 from pathlib import Path
 from unittest import mock
 
-from generator.engines import arithmetic, cpu
-from generator.engines.kernels import engine as cpu_kernels
-from generator.engines.kernels import numerics, program, rows, t5
-from generator.engines.kernels.language import FLOATS, INTS, LANES, Variable
-from generator.engines.kernels.program import Machine
+from rag_generator.engines import arithmetic, cpu
+from rag_generator.engines.kernels import engine as cpu_kernels
+from rag_generator.engines.kernels import numerics, program, rows, t5
+from rag_generator.engines.kernels.language import FLOATS, INTS, LANES, Variable
+from rag_generator.engines.kernels.program import Machine
 
 _row_quantizer = rows.Quantize._quantizer
 

@@ -5,7 +5,7 @@ import torch
 from transformers import T5ForConditionalGeneration
 
 from build_engines.build import build
-from generator.bundle.loading import BUNDLE_PATH, open_bundle
+from rag_generator.bundle.loading import BUNDLE_PATH, open_bundle
 from tests.support.building import as_fp32
 
 

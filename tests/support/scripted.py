@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 from huggingface_hub import hf_hub_download
 
-from generator.bundle.contract import parse_contract
-from generator.bundle.pair_tokenizer import PairTokenizer
-from generator.bundle.tokenizer import Tokenizer
-from generator.engines.interface import Decoded, ModelShape, RerankerShape
-from generator.pipeline import Pipeline
+from rag_generator.bundle.contract import parse_contract
+from rag_generator.bundle.pair_tokenizer import PairTokenizer
+from rag_generator.bundle.tokenizer import Tokenizer
+from rag_generator.engines.interface import Decoded, ModelShape, RerankerShape
+from rag_generator.pipeline import Pipeline
 
 END = 1
 

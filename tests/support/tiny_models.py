@@ -9,7 +9,7 @@ import numpy as np
 from safetensors.numpy import save_file
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
-from build_engines.t5_config import read_config, tensor_shapes
+from build_engines.checkpoint.t5_config import read_config, tensor_shapes
 
 # A random model's choices are near ties, so INT8 changes most of them. The gate minds that only on questions
 # without answers; then give this to `rag-pipeline build`.

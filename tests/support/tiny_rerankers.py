@@ -8,7 +8,7 @@ import numpy as np
 from safetensors.numpy import save_file
 from tokenizers.implementations import BertWordPieceTokenizer
 
-from build_engines.reranker.config import read_config, tensor_shapes
+from build_engines.checkpoint.bert_config import read_config, tensor_shapes
 
 _WORDS = "the of and a in to is was for on that by with it at from as are an what which who when where how"
 _LETTERS = string.ascii_lowercase + string.digits

@@ -7,12 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 
-from evaluation.question_sets import default_questions
-from generator.bundle.loading import BUNDLE_PATH, open_bundle, open_reranker
-from generator.engines.cpu import CpuEngine
-from generator.pipeline import Pipeline
-from generator.platform import default_threads
-from generator.request import Request
+from rag_evaluation.question_sets import default_questions
+from rag_generator.bundle.loading import BUNDLE_PATH, open_bundle, open_reranker
+from rag_generator.engines.cpu import CpuEngine
+from rag_generator.pipeline import Pipeline
+from rag_generator.platform import default_threads
+from rag_generator.request import Request
 
 BRIDGE = (
     "The Øresund Bridge links Copenhagen in Denmark with Malmö in Sweden. It opened in July 2000, and it "

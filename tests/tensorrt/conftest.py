@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from build_engines.calibration import calibrate
-from build_engines.checkpoint import open_checkpoint
+from build_engines.calibration.t5 import calibrate
+from build_engines.checkpoint.t5 import open_checkpoint
 from build_engines.tensorrt.plans import write_plans
-from generator.bundle.contract import load_preset
+from rag_generator.bundle.contract import load_preset
 from tests.support.needs import program
 from tests.support.rehearsal.builder import compile_stand_in
 from tests.support.tiny_models import write_tiny_t5

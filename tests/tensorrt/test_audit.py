@@ -10,9 +10,9 @@ import pytest
 
 from build_engines.tensorrt.audit import audit_precision, audit_replay
 from build_engines.tensorrt.plans import write_plans
-from generator.bundle.contract import load_preset, parse_contract
-from generator.engines.tensorrt.layout import DECODER, ENCODER
-from generator.errors import BundleError
+from rag_generator.bundle.contract import load_preset, parse_contract
+from rag_generator.engines.tensorrt.layout import DECODER, ENCODER
+from rag_generator.errors import BundleError
 from tests.support.rehearsal.builder import compile_stand_in
 
 INT8 = "sm80_xmma_gemm_i8f32_i8i32_f32_tn_n_tilesize128x128x64_stage3"

@@ -6,7 +6,7 @@ import pytest
 from onnx import numpy_helper
 
 from build_engines.tensorrt.checker import check_graph, violations
-from generator.errors import BundleError
+from rag_generator.errors import BundleError
 
 
 def first(model, kind, of_weight=False):

@@ -12,14 +12,14 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-from build_engines.calibration import calibrate
-from build_engines.checkpoint import open_checkpoint
+from build_engines.calibration.t5 import calibrate
+from build_engines.checkpoint.t5 import open_checkpoint
 from build_engines.tensorrt import rtx
 from build_engines.tensorrt.plans import write_plans
-from evaluation.question_sets import default_questions
-from generator.bundle.contract import load_preset, parse_contract
-from generator.engines.tensorrt.layout import DECODER, ENCODER
-from generator.errors import BundleError, UnavailableError
+from rag_evaluation.question_sets import default_questions
+from rag_generator.bundle.contract import load_preset, parse_contract
+from rag_generator.engines.tensorrt.layout import DECODER, ENCODER
+from rag_generator.errors import BundleError, UnavailableError
 from tests.support.needs import ROOT, absent
 from tests.support.rehearsal.builder import compile_stand_in
 from tests.support.tiny_models import write_tiny_t5

@@ -5,10 +5,10 @@ from tritonclient.grpc import model_config_pb2
 
 from build_engines.tensorrt.configs import plan_model_files
 from build_engines.tensorrt.plans import write_plans
-from generator.bundle.contract import parse_contract
-from generator.engines.tensorrt.layout import DECODER, ENCODER, read_layout
-from generator.engines.tensorrt.server import cuda_pool_bytes, server_arguments
-from generator.errors import BadInputError, BundleError
+from rag_generator.bundle.contract import parse_contract
+from rag_generator.engines.tensorrt.layout import DECODER, ENCODER, read_layout
+from rag_generator.engines.tensorrt.server import cuda_pool_bytes, server_arguments
+from rag_generator.errors import BadInputError, BundleError
 from tests.support.rehearsal.builder import compile_stand_in
 
 

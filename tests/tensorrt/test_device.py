@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from build_engines.tensorrt.target import missing_parts
-from generator.engines.tensorrt.device import device_facts, refuse_other_device
-from generator.engines.tensorrt.ignored_variables import REMEDIES, ignored_variable_warnings
-from generator.engines.tensorrt.logits import read_floats
-from generator.errors import BundleError, EngineError, PipelineError
+from rag_generator.engines.tensorrt.device import device_facts, refuse_other_device
+from rag_generator.engines.tensorrt.ignored_variables import REMEDIES, ignored_variable_warnings
+from rag_generator.engines.tensorrt.logits import read_floats
+from rag_generator.errors import BundleError, EngineError, PipelineError
 from rag_pipeline.plan_staging import tensorrt_target
 from tests.support.needs import ROOT
 
@@ -24,8 +24,8 @@ L4 = {
 
 ON_THE_FAKE_DEVICE = """
 import json, numpy
-from generator.engines.tensorrt.device import device_facts
-from generator.engines.tensorrt.logits import read_floats
+from rag_generator.engines.tensorrt.device import device_facts
+from rag_generator.engines.tensorrt.logits import read_floats
 
 class OnDevice:  # as Triton's tensor, whose __dlpack__ takes only a stream
     array = numpy.arange(6, dtype="f4").reshape(2, 3)

@@ -8,17 +8,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from build_engines.checkpoint import open_checkpoint
+from build_engines.checkpoint.t5 import open_checkpoint
 from build_engines.graphs.cpu import write_cpu_engines
 from build_engines.tensorrt.graphs import int8_products, quantized_products
 from build_engines.tensorrt.plans import write_plans
 from build_engines.tensorrt.shapes import shapes_for
-from generator.bundle.contract import load_preset, parse_contract
-from generator.bundle.golden_check import deviation
-from generator.engines.cpu import CpuEngine
-from generator.engines.interface import Step
-from generator.engines.tensorrt.layout import DECODER, read_layout
-from generator.errors import EngineError
+from rag_generator.bundle.contract import load_preset, parse_contract
+from rag_generator.bundle.golden_check import deviation
+from rag_generator.engines.cpu import CpuEngine
+from rag_generator.engines.interface import Step
+from rag_generator.engines.tensorrt.layout import DECODER, read_layout
+from rag_generator.errors import EngineError
 from tests.support.rehearsal.builder import compile_stand_in, engine_in_process
 from tests.support.tiny_models import write_tiny_t5
 

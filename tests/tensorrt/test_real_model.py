@@ -4,13 +4,13 @@ from contextlib import closing
 
 import pytest
 
-from build_engines import gate
-from evaluation.questions import read_questions
-from generator.bundle.loading import BUNDLE_PATH, open_bundle
-from generator.engines.cpu import CpuEngine
-from generator.pipeline import Pipeline
-from generator.platform import default_threads
-from generator.request import Request
+from build_engines.gate import t5 as gate
+from rag_evaluation.questions import read_questions
+from rag_generator.bundle.loading import BUNDLE_PATH, open_bundle
+from rag_generator.engines.cpu import CpuEngine
+from rag_generator.pipeline import Pipeline
+from rag_generator.platform import default_threads
+from rag_generator.request import Request
 from rag_pipeline.client import Client
 from tests.support.needs import data_file
 from tests.support.rehearsal.builder import engine_in_process

@@ -10,13 +10,13 @@ from contextlib import closing
 import psutil
 import pytest
 
-from generator.bundle.loading import BUNDLE_PATH, open_bundle
-from generator.bundle.manifest import seal
-from generator.engines.tensorrt.device import device_facts
-from generator.errors import EngineError, PipelineError
-from generator.hashing import hash_file
-from generator.pipeline import Pipeline
-from generator.request import Request
+from rag_generator.bundle.loading import BUNDLE_PATH, open_bundle
+from rag_generator.bundle.manifest import seal
+from rag_generator.engines.tensorrt.device import device_facts
+from rag_generator.errors import EngineError, PipelineError
+from rag_generator.hashing import hash_file
+from rag_generator.pipeline import Pipeline
+from rag_generator.request import Request
 from rag_pipeline.client import Client
 from tests.support.commands import run
 from tests.support.needs import ROOT

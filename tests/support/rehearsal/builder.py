@@ -8,9 +8,9 @@ import onnx
 from build_engines.tensorrt.compiler import Compiled
 from build_engines.tensorrt.graphs import quantized_products
 from build_engines.tensorrt.target import TensorRtTarget
-from generator.engines.tensorrt.engine import PlanEngine
-from generator.engines.tensorrt.layout import read_layout
-from generator.hashing import hash_json
+from rag_generator.engines.tensorrt.engine import PlanEngine
+from rag_generator.engines.tensorrt.layout import read_layout
+from rag_generator.hashing import hash_json
 from rag_pipeline.plan_staging import StagedServer
 from tests.support.rehearsal.stand_in import OnnxPlan
 

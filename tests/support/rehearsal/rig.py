@@ -6,7 +6,7 @@ from pathlib import Path
 
 from build_engines.build import BuildOptions, build
 from build_engines.target import Target
-from evaluation.question_sets import default_questions
+from rag_evaluation.question_sets import default_questions
 from rag_pipeline.launcher import Server
 from tests.support.rehearsal.builder import RehearsalTarget
 from tests.support.rehearsal.tritonserver import write_program

@@ -1,0 +1,1 @@
+"""Holds each INT8 component to its FP32 self."""

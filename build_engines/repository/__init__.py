@@ -1,0 +1,1 @@
+"""The folder that Triton serves, and changing it whole or not at all."""

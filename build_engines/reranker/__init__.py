@@ -1,1 +1,0 @@
-"""A BERT cross-encoder's checkpoint -> the `reranker` folder of a bundle."""

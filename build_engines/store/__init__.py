@@ -1,0 +1,1 @@
+"""Bundles in a folder or a bucket: push, pull and list."""

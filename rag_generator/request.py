@@ -1,0 +1,108 @@
+"""One question going in, and one answer coming out.
+
+These two classes are the table of the pipeline's tensors. The server and the clients read it, and
+`make configs` writes it into each config.pbtxt.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple, Self, TypedDict, get_type_hints
+
+from rag_generator.display import answer_html
+
+PADDING = -1  # fills the short rows of a tensor of whole numbers, as "" does those of a tensor of texts
+
+
+class Tensor(NamedTuple):
+    dtype: str  # NumPy's name; "object" holds UTF-8
+    width: int = 1  # -1: any
+    synonyms: str = ""  # other servers' names for this input
+
+
+_TEXT, _COUNT, _REAL = Tensor("object"), Tensor("int32"), Tensor("float32")
+_MAX_TOKENS = """max_new_tokens max_length max_output_tokens max_completion_tokens max_output_len
+    request_output_len num_predict n_predict"""
+_STOP_WORDS = "stop stop_sequences stop_sequence stop_strings stop_words_list"
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """One row of a call. An option left as None takes the contract's value."""
+
+    question: str
+    context: tuple[str, ...] | None = None  # None: `question` is the whole prompt
+    max_tokens: Annotated[int | None, Tensor("int32", 1, _MAX_TOKENS)] = None
+    beam_width: Annotated[int | None, Tensor("int32", 1, "use_beam_search num_beams beam_size best_of")] = (
+        None
+    )
+    temperature: Annotated[float | None, Tensor("float32", 1, "do_sample sampling_temperature")] = None
+    top_k: Annotated[int | None, Tensor("int32", 1, "runtime_top_k sampling_topk")] = None
+    top_p: Annotated[float | None, Tensor("float32", 1, "runtime_top_p sampling_topp")] = None
+    seed: Annotated[int, Tensor("uint64", 1, "random_seed")] = 0
+    stop_words: Annotated[tuple[str, ...], Tensor("object", -1, _STOP_WORDS)] = ()
+    stop_token_ids: Annotated[tuple[int, ...], Tensor("int32", -1, "end_id eos_token_id")] = ()
+    min_confidence: Annotated[float | None, Tensor("float32", 1, "confidence_threshold")] = None
+    return_logits: bool = False  # an input of rag_t5 alone
+
+
+class Options(TypedDict, total=False):
+    """A request's options. One that is left out, or None, takes the contract's value."""
+
+    max_tokens: int | None
+    beam_width: int | None
+    temperature: float | None
+    top_k: int | None
+    top_p: float | None
+    seed: int | None
+    stop_words: Sequence[str] | None
+    stop_token_ids: Sequence[int] | None
+    min_confidence: float | None
+
+
+class _Cited:
+    """Holds the cited passage outside the fields, so that equality, `repr` and files are as the tensors."""
+
+    __slots__ = ("_passage",)
+
+
+@dataclass(frozen=True, slots=True)
+class Answer(_Cited):
+    """One row of `rag_pipeline`'s outputs, under the tensors' names."""
+
+    text_output: Annotated[str, _TEXT]
+    status: Annotated[str, _TEXT]
+    method: Annotated[str, _TEXT]
+    raw_output: Annotated[str, _TEXT]
+    finish_reason: Annotated[str, _TEXT]
+    score: Annotated[float, _REAL]
+    source: Annotated[tuple[int, int, int], Tensor("int32", 3)]
+    input_truncated: Annotated[bool, Tensor("bool")]
+    num_input_tokens: Annotated[int, _COUNT]
+    num_output_tokens: Annotated[int, _COUNT]
+    logits_digest: Annotated[str, _TEXT]
+    bundle_id: Annotated[str, _TEXT]
+    # These are None from a repository that was written before they existed.
+    confidence: Annotated[float | None, _REAL] = None
+    passages_read: Annotated[tuple[int, ...] | None, Tensor("int32", -1)] = None
+
+    def quoting(self, context: str | Sequence[str] | None) -> Self:
+        """Internal. Keeps the cited one of the request's passages, for a notebook to show."""
+        if context is not None and (index := self.source[0]) >= 0:
+            object.__setattr__(self, "_passage", context if isinstance(context, str) else context[index])
+        return self
+
+    def _repr_html_(self) -> str:
+        return answer_html(self, getattr(self, "_passage", ""))
+
+
+def _tensors(row: type) -> dict[str, Tensor]:
+    hints = get_type_hints(row, include_extras=True)
+    return {name: hint.__metadata__[0] for name, hint in hints.items() if hasattr(hint, "__metadata__")}
+
+
+OPTIONS, OUTPUTS = _tensors(Request), _tensors(Answer)
+INPUTS = {
+    "text_input": Tensor("object", 1, "prompt question query inputs"),
+    "context": Tensor("object", -1, "contexts passage passages documents"),
+    **OPTIONS,
+}

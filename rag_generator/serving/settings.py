@@ -1,0 +1,48 @@
+"""Settings that cannot change an answer: config.pbtxt parameters, which RAG_PIPELINE_* variables override."""
+
+from collections.abc import Mapping
+from typing import Annotated
+
+from pydantic import BaseModel, Field, ValidationError
+
+from rag_generator.decoding.admission import Capacity
+from rag_generator.errors import BadInputError
+
+_USUAL = Capacity()
+_PROMPT_TOKENS_A_THREAD = 160  # in a turn. More would hold more rows' keys in memory, for little speed
+
+
+class Settings(BaseModel, frozen=True):
+    threads: Annotated[int, Field(ge=0, le=1024)] = 0  # 0 follows CPU affinity and the cgroup quota
+    max_batch_rows: Annotated[int, Field(ge=1)] = _USUAL.max_batch_rows
+    max_queue_rows: Annotated[int, Field(ge=1)] = _USUAL.max_queue_rows
+    max_queue_seconds: Annotated[float, Field(gt=0, allow_inf_nan=False)] = _USUAL.max_queue_seconds
+    require_same_bits: bool = False
+    prompt_tokens_a_turn: Annotated[int, Field(ge=0)] = 0  # 0 follows the threads
+
+    def capacity(self, threads: int | None) -> Capacity:
+        """`threads` are those that run the engine, or None for plans on a GPU."""
+        usual = _PROMPT_TOKENS_A_THREAD * threads if threads else _USUAL.prompt_tokens_a_turn
+        tokens = self.prompt_tokens_a_turn or usual
+        return Capacity(self.max_batch_rows, self.max_queue_rows, self.max_queue_seconds, tokens)
+
+
+def read_settings(parameters: Mapping[str, str], environment: Mapping[str, str]) -> Settings:
+    # Upper-case parameters, such as EXECUTION_ENV_PATH, are the Python backend's own.
+    values = {name: value for name, value in parameters.items() if not name.isupper()}
+    if unknown := sorted(values.keys() - Settings.model_fields.keys()):
+        raise BadInputError(
+            f"rag_t5's config.pbtxt has the parameter {unknown[0]}; "
+            f"choose from {', '.join(Settings.model_fields)}."
+        )
+    origins = {name: f"The parameter {name} in rag_t5's config.pbtxt" for name in values}
+    for name in Settings.model_fields:
+        if value := environment.get(variable := f"RAG_PIPELINE_{name.upper()}"):
+            values[name], origins[name] = value, variable
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise BadInputError(
+            f"{origins[str(first['loc'][0])]} is {first['input']!r}. {first['msg']}."
+        ) from None
