@@ -41,7 +41,7 @@ class BuildOptions:
     model: str = DEFAULT_MODEL
     revision: str | None = None
     precision: str = "int8"
-    contract: str = "direct"
+    contract: str = "grounded"
     calibration: Path | None = None
     calibration_cache: Path | None = None
     timing_cache: Path | None = None

@@ -9,6 +9,8 @@ import pytest
 from filelock import FileLock
 from hypothesis import settings
 
+from tests.support.models import SMALL, SMALL_DIRECT
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -38,23 +40,29 @@ def built(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def repository(built):
-    """The default: flan-t5-small, INT8, the `direct` contract."""
-    return built("int8")
+    """flan-t5-small, INT8, the `direct` contract: the quickest real model."""
+    return built("int8", *SMALL_DIRECT)
 
 
 @pytest.fixture(scope="session")
 def fp32_repository(built):
-    return built("fp32", "--precision", "fp32")
+    return built("fp32", *SMALL_DIRECT, "--precision", "fp32")
 
 
 @pytest.fixture(scope="session")
 def grounded_repository(built):
-    return built("grounded", "--contract", "grounded")
+    return built("grounded", "--model", SMALL, "--contract", "grounded")
+
+
+@pytest.fixture(scope="session")
+def default_repository(built):
+    """What users get with no options: flan-t5-base, INT8, the `grounded` contract."""
+    return built("default")
 
 
 @pytest.fixture(scope="session")
 def server(repository):
-    """tritonserver on the default repository. Tests that damage a server start their own."""
+    """tritonserver on `repository`. Tests that damage a server start their own."""
     from rag_pipeline.launcher import Server
 
     with Server(repository) as running:

@@ -15,7 +15,7 @@ from build_engines.checkpoint.bert_config import (
     read_config,
     tensor_shapes,
 )
-from build_engines.checkpoint.source import ModelSource, find_model
+from build_engines.checkpoint.source import DEFAULT_MODEL, ModelSource, find_model
 from build_engines.checkpoint.weight_files import DTYPES, StoredTensor, read_json, stored_tensors
 from rag_generator.bundle.contract import BundleContract
 from rag_generator.bundle.pair_tokenizer import PairTokenizer
@@ -78,7 +78,7 @@ def open_reranker_checkpoint(model: str) -> RerankerCheckpoint:
         tokenizer_json = _tokenizer_json(source, model)
     except PipelineError as error:  # what finds and reads files words its remedies for the T5's flags
         message = str(error).replace("--model", "reading.reranker").replace("--revision", "any @REVISION")
-        message = message.replace("google/flan-t5-small", DEFAULT_RERANKER)
+        message = message.replace(DEFAULT_MODEL, DEFAULT_RERANKER)
         raise type(error)(f"reading.reranker: {message}") from None
     try:
         tokenizer = PairTokenizer(tokenizer_json, config.shape)

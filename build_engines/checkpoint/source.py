@@ -9,8 +9,12 @@ from pathlib import Path
 
 from rag_generator.errors import BadInputError, PipelineError, UnavailableError
 
-DEFAULT_MODEL = "google/flan-t5-small"
-DEFAULT_REVISION = "0fc9ddf78a1e988dac52e2dac162b0ede4fd74ab"
+DEFAULT_MODEL = "google/flan-t5-base"
+# The commits that the shipped confidence weights and the manual's figures are for.
+PINNED_REVISIONS = {
+    DEFAULT_MODEL: "7bcac572ce56db69c1ea7c8af255c5d7c9672fc2",
+    "google/flan-t5-small": "0fc9ddf78a1e988dac52e2dac162b0ede4fd74ab",
+}
 _COMMIT = re.compile(r"[0-9a-f]{40}")
 _HUB_NAME = re.compile(r"(?!.*(--|\.\.))(\w([\w.-]*\w)?/)?\w([\w.-]{0,94}\w)?", re.ASCII)
 
@@ -149,7 +153,7 @@ def find_model(model: str, revision: str | None) -> ModelSource:
         raise BadInputError(f"{model} is a file. Name the folder that holds config.json and the weights.")
     if not _HUB_NAME.fullmatch(model):
         raise BadInputError(f"{model!r} is neither a folder nor a hub name such as {DEFAULT_MODEL}.")
-    source = HubSource(model, revision or (DEFAULT_REVISION if model == DEFAULT_MODEL else "main"))
+    source = HubSource(model, revision or PINNED_REVISIONS.get(model, "main"))
     if config := source.file("config.json"):
         return HubSource(model, config.parent.name)  # the cache keeps files under snapshots/<commit>/
     if source.has("adapter_config.json"):

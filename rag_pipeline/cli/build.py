@@ -58,10 +58,10 @@ def build(
         str,
         typer.Option(
             metavar="FILE_OR_PRESET",
-            help="The prompt, passages and limits: direct, grounded (for real documents), reasoned, or a "
+            help="The prompt, passages and limits: grounded, direct, reasoned, or a "
             "TOML file that overrides direct.",
         ),
-    ] = "direct",
+    ] = "grounded",
     calibration: Annotated[
         Path | None,
         typer.Option(

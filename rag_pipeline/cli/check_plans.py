@@ -17,7 +17,7 @@ def check_plans(
     model: Annotated[str, typer.Option(metavar="NAME_OR_DIR")] = DEFAULT_MODEL,
     revision: Annotated[str | None, typer.Option(metavar="COMMIT")] = None,
     precision: Annotated[Precision, typer.Option(case_sensitive=False)] = Precision.int8,
-    contract: Annotated[str, typer.Option(metavar="FILE_OR_PRESET")] = "direct",
+    contract: Annotated[str, typer.Option(metavar="FILE_OR_PRESET")] = "grounded",
     calibration: Annotated[Path | None, typer.Option(metavar="FILE")] = None,
     calibration_cache: Annotated[Path | None, typer.Option(metavar="FILE")] = None,
 ) -> None:

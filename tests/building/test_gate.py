@@ -14,6 +14,7 @@ from rag_generator.bundle.loading import BUNDLE_PATH, open_bundle, read_manifest
 from rag_generator.errors import BadInputError, BundleError
 from tests.support.building import arguments, contents
 from tests.support.commands import run
+from tests.support.models import SMALL
 from tests.support.question_files import write_questions
 
 
@@ -123,5 +124,5 @@ def test_the_default_gate_stops_a_bad_recipe_on_real_weights(tmp_path, monkeypat
     monkeypatch.setattr(builder, "calibrate", distorted)
     few = write_questions(tmp_path / "few.jsonl", default_questions("calibration")[:3])
     with pytest.raises(BundleError, match="accuracy gate failed") as failure:
-        build(builder.BuildOptions(out=tmp_path / "out", calibration=few))
+        build(builder.BuildOptions(tmp_path / "out", SMALL, contract="direct", calibration=few))
     print(failure.value)

@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from build_engines.checkpoint.source import DEFAULT_MODEL, DEFAULT_REVISION
+from build_engines.checkpoint.source import DEFAULT_MODEL, PINNED_REVISIONS
 from rag_generator.bundle.loading import BUNDLE_PATH, read_manifest
 from rag_generator.hashing import hash_file
 from tests.support.building import arguments, as_fp32, start
@@ -149,7 +149,9 @@ def test_a_cached_checkpoint_with_only_a_sentencepiece_model_builds_offline(hub,
 
     folder = write_tiny_t5(hub.folder / OLD, shards=2, vocab_size=32128, d_model=8)
     (folder / "tokenizer.json").unlink()
-    shutil.copy(hf_hub_download(DEFAULT_MODEL, "spiece.model", revision=DEFAULT_REVISION), folder)
+    shutil.copy(
+        hf_hub_download(DEFAULT_MODEL, "spiece.model", revision=PINNED_REVISIONS[DEFAULT_MODEL]), folder
+    )
     online = run(*arguments(options), env=hub.env)
     assert online.returncode == 0, online.stderr
     hub.stop()

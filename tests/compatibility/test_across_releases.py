@@ -11,6 +11,7 @@ from rag_pipeline.launcher import Server
 from tests.compatibility import observing
 from tests.compatibility.make_fixtures import ANY_SHARE
 from tests.support import commands, rollouts
+from tests.support.models import SMALL_DIRECT
 from tests.support.needs import data_rows
 
 
@@ -77,7 +78,10 @@ def test_flan_t5_small_keeps_its_id_and_its_bits(release, tmp_path):
     released = release.run("build", "--out", old)
     assert released.returncode == 0, released.stderr
     cache = old / BUNDLE_PATH / "calibration.cache"
-    assert commands.run("build", "--calibration-cache", cache, "--out", new).stdout == released.stdout
+    assert (
+        commands.run("build", *SMALL_DIRECT, "--calibration-cache", cache, "--out", new).stdout
+        == released.stdout
+    )
 
     def outputs(url):
         with Client(url) as client:

@@ -95,7 +95,7 @@ def test_bls_gives_the_golden_results_of_the_staged_server(served):
 def test_accuracy(client, tmp_path):
     sample = DATA / "squad.jsonl"
     questions = read_questions(sample) if sample.exists() else default_questions("evaluation")
-    build(BuildOptions(out=tmp_path, precision="fp32"))
+    build(BuildOptions(out=tmp_path, precision="fp32", contract="direct"))
     bundle = open_bundle(tmp_path / BUNDLE_PATH)
     engine = CpuEngine(bundle.folder, bundle.manifest.shape, threads=os.cpu_count())
     requests = [Request(question.question, question.context) for question in questions]

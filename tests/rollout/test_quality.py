@@ -131,7 +131,7 @@ def test_a_changed_reranker_on_real_servers(blue, tiny, tmp_path):
 @pytest.mark.parametrize("is_base_green", [True, False])
 def test_base_replaces_small_and_small_does_not_replace_base(server, built, tmp_path, is_base_green):
     questions = write_questions(tmp_path / "squad.jsonl", data_rows("squad.jsonl")[::4])
-    with Server(built("base", "--model", "google/flan-t5-base")) as base:
+    with Server(built("base", "--contract", "direct")) as base:
         urls = (server.url, base.url) if is_base_green else (base.url, server.url)
         report = report_of("compare", *urls, "--input", questions, *BY_QUALITY)
     print(report["summary"])

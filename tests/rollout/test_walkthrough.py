@@ -6,13 +6,14 @@ from contextlib import closing
 
 import pytest
 
-from build_engines.checkpoint.source import DEFAULT_MODEL, find_model
+from build_engines.checkpoint.source import find_model
 from rag_generator.bundle.loading import BUNDLE_PATH, open_bundle, read_manifest
 from rag_generator.engines.cpu import CpuEngine
 from rag_generator.pipeline import Pipeline
 from rag_generator.request import Request
 from tests.support.building import write_contract
 from tests.support.commands import run
+from tests.support.models import SMALL
 from tests.support.needs import ROOT, data_rows, program
 from tests.support.ports import free_port
 from tests.support.question_files import write_questions
@@ -70,7 +71,7 @@ def test_with_a_tiny_model(blue, tmp_path):
 @pytest.mark.acceptance
 def test_with_real_weights_and_questions(server, tmp_path):
     """Green has blue's weights, from a folder. It wins by withholding where the passage is another's."""
-    source = find_model(DEFAULT_MODEL, None)
+    source = find_model(SMALL, None)
     (tmp_path / "my-t5").mkdir()
     for name in ("config.json", "tokenizer.json", "model.safetensors"):
         (tmp_path / "my-t5" / name).symlink_to(source.file(name))
