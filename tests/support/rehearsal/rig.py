@@ -31,9 +31,10 @@ class Rig:
 
 
 def rehearsal_rig(folder, real_model=False):
-    """For a tiny random model, or for the default one with its whole calibration. The gate is kept short."""
+    """For a tiny random model, or for flan-t5-small with its whole calibration. The gate is kept short."""
     tritonserver = write_program(folder)
     options = {"evaluation": _few_questions(folder, "evaluation"), "max_loss": 100}
+    options |= {"model": SMALL, "contract": "direct"}
     if not real_model:
         (folder / "contract.toml").write_text(TINY_CONTRACT, encoding="utf-8")
         options |= {
