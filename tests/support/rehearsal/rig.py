@@ -8,6 +8,7 @@ from build_engines.build import BuildOptions, build
 from build_engines.target import Target
 from rag_evaluation.question_sets import default_questions
 from rag_pipeline.launcher import Server
+from tests.support.models import SMALL
 from tests.support.rehearsal.builder import RehearsalTarget
 from tests.support.rehearsal.tritonserver import write_program
 from tests.support.tiny_models import write_tiny_t5
