@@ -10,9 +10,10 @@ from matplotlib.figure import Figure
 
 BLUE, GREEN, ORANGE, GREY = "#3b7ddd", "#23a06b", "#d9662b", "#7b8694"
 
+_WIDTH = 4.5  # inches; at a phone's width, a point is then a little more than a pixel
 _STYLE = {
     "svg.fonttype": "none",  # text stays text, which the page's style sheet colours
-    "font.size": 9,
+    "font.size": 10,
     "axes.edgecolor": GREY,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -27,12 +28,10 @@ _STYLE = {
 _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 
 
-def plot(label: str, draw: Callable[[Axes], None], height: float = 2.8) -> Markup:
+def plot(label: str, draw: Callable[[Axes], None], height: float = 2.4) -> Markup:
     """`label` says what it shows. It also seeds the SVG's ids, so the same data gives the same bytes."""
-    with style.context(
-        ["default", _STYLE | {"svg.hashsalt": label}]
-    ):  # whatever the user's matplotlibrc says
-        figure = Figure(figsize=(5.6, height), layout="constrained")
+    with style.context(["default", _STYLE | {"svg.hashsalt": label}]):  # not the user's matplotlibrc
+        figure = Figure(figsize=(_WIDTH, height), layout="constrained")
         draw(figure.add_subplot())
         figure.savefig(file := io.StringIO(), format="svg", transparent=True, metadata=_NO_METADATA)
     _prolog, _, svg = file.getvalue().partition("<svg ")
