@@ -13,6 +13,7 @@ _COMMANDS = {
     "ask": "ask",
     "serve": "serve",
     "build": "build",
+    "index": "index",
     "eval": "evaluate:evaluate",
     "verify": "verify",
     "extract": "extract",

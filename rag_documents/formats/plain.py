@@ -1,0 +1,22 @@
+"""Markdown and plain text, which keep their own words and lines."""
+
+import re
+
+from rag_documents.document import Document
+from rag_documents.text import decode
+
+_FRONT_MATTER = re.compile(r"(---|\+\+\+) *\n(?P<fields>[\w-]+ *[:=].*\n(?:.*\n){0,200}?)\1 *$", re.MULTILINE)
+_TITLE = re.compile(r"""^title *[:=] *["']?(\w.*?)["']? *$""", re.MULTILINE)
+_EMBEDDED_FILE = re.compile(r"data:[\w.+/-]{1,100};base64,[\w+/=]{100,}")
+
+
+def text_of(data: bytes, encoding: str | None) -> str:
+    """With LF line ends, and without the padding of exports or the Ctrl-Z that DOS ends a file with."""
+    return re.sub(r"\r\n?", "\n", decode(data, encoding)).replace("\0", "").removesuffix("\x1a")
+
+
+def read(data: bytes, encoding: str | None) -> Document:
+    text, title = _EMBEDDED_FILE.sub("data:", text_of(data, encoding)), None
+    if front := _FRONT_MATTER.match(text):  # its fields stay, as a paragraph: one may be an answer
+        text, title = f"\n{front['fields']}{text[front.end() :]}", _TITLE.search(front["fields"])
+    return Document(text, "line", range(1, text.count("\n") + 2), title[1] if title else "")
