@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
+from rag_evaluation.judging import is_right
 from rag_evaluation.questions import Question
-from rag_evaluation.scoring import RIGHT_F1, exact_match, holds_answer, token_f1
+from rag_evaluation.scoring import exact_match, holds_answer, token_f1
 from rag_generator.request import Answer
 
 
@@ -12,6 +13,7 @@ from rag_generator.request import Answer
 class Judged:
     question: Question
     answer: Answer
+    is_right: bool  # a refusal is, where the question is unanswerable
     f1: float  # from 0 to 1
     is_exact: bool
     answering_passages: tuple[int, ...]
@@ -23,11 +25,6 @@ class Judged:
     @property
     def is_given(self) -> bool:
         return bool(self.answer.text_output)
-
-    @property
-    def is_right(self) -> bool:
-        """A refusal is no right answer, even where it is the right thing to do."""
-        return self.is_given and self.is_answerable and self.f1 >= RIGHT_F1
 
     @property
     def passage_read(self) -> bool | None:
@@ -52,7 +49,8 @@ class Judged:
 def judge(question: Question, answer: Answer) -> Judged:
     text, answers = answer.text_output, question.answers or ()
     exact = bool(exact_match(text, answers))
-    return Judged(question, answer, token_f1(text, answers), exact, _answering_passages(question))
+    right = is_right(question, text)
+    return Judged(question, answer, right, token_f1(text, answers), exact, _answering_passages(question))
 
 
 def _answering_passages(question: Question) -> tuple[int, ...]:

@@ -29,6 +29,11 @@ class Question:
     place: str = field(default="", compare=False)  # such as "questions.csv, line 7"
     # The indices in `context` of the passages that hold the answer. None: the file does not say.
     gold: tuple[int, ...] | None = field(default=None, compare=False)
+    titles: tuple[str, ...] | None = None  # one for each passage
+    answer_items: tuple[str, ...] | None = None  # where the answer is a list, which needs them all
+    kind: str | None = None  # the file's own word, such as "table" or "long"
+    document: str | None = None  # the file that answers, for questions that are asked of an index
+    evidence: tuple[str, ...] | None = None  # sentences that support a long answer
 
     @property
     def is_unanswerable(self) -> bool:
@@ -179,7 +184,23 @@ def _question(record: Record, located: Located, identity: str | int, place: str)
     if not question.strip():
         raise RowError("the question is empty; write one, or remove the row.")
     (context, gold), answers = fields.context_and_gold(record, located), fields.answers(record, located)
+    items, kind, document, evidence = (
+        fields.texts(record, located, name) for name in ("answer_items", "kind", "document", "evidence")
+    )
+    if answers is None and items:
+        answers = ("; ".join(items),)
     for text in (question, *(context or ()), *(answers or ())):
         if cause := damage(text):
             raise RowError(cause)
-    return Question(identity, question.strip(), context, answers, place, gold)
+    return Question(
+        identity,
+        question.strip(),
+        context,
+        answers,
+        place,
+        gold,
+        answer_items=items or None,
+        kind=kind[0] if kind else None,
+        document=document[0] if document else None,
+        evidence=evidence or None,
+    )

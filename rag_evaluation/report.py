@@ -106,7 +106,7 @@ def predict(rows: Sequence[Judged], min_confidence: float) -> Prediction:
         min_confidence,
         coverage=_share([kept for _, kept in pairs]),
         precision=_share([row.is_right for row, kept in pairs if kept]),
-        right_kept=_share([kept for row, kept in pairs if row.is_right]),
+        right_kept=_share([kept for row, kept in pairs if row.is_right and row.is_given]),
         unanswerable_refused=_share([not kept for row, kept in pairs if not row.is_answerable]),
     )
 

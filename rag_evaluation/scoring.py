@@ -1,30 +1,30 @@
-"""Exact match and token F1, as SQuAD defines them."""
+"""SQuAD's exact match and token F1, except that numbers are kept whole and another number scores 0."""
 
 import re
 import string
 from collections import Counter
 from collections.abc import Sequence
 
-RIGHT_F1 = 0.5  # an answer with at least this token F1 counts as right
+from rag_evaluation.numbers import Number, find_numbers
+
+RIGHT_F1 = 0.5
 
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLES = re.compile(r"\b(?:a|an|the)\b")
-
-
-def _words(text: str) -> list[str]:
-    return _ARTICLES.sub(" ", text.lower().translate(_NO_PUNCTUATION)).split()
+_FIGURE = re.compile(
+    r"(?<!\w)(?<![a-z]-)((?:(?<![%)])[-−])?(?:[0-9]+|(?<![.)\]])(?=\.[0-9]))(?:[.,:/][0-9]+)*)"
+)
 
 
 def exact_match(prediction: str, answers: Sequence[str]) -> float:
     """1 or 0. With no `answers` the question is unanswerable, and only an empty prediction is right."""
-    return float(any(_words(prediction) == expected for expected in _expected(prediction, answers)))
+    return float(any(_words(prediction) == _words(answer) for answer in _candidates(prediction, answers)))
 
 
 def token_f1(prediction: str, answers: Sequence[str]) -> float:
     """The best F1 over `answers`, from 0 to 1."""
-    return max(
-        (_f1(_words(prediction), expected) for expected in _expected(prediction, answers)), default=0.0
-    )
+    scores = (_f1(_words(prediction), _words(answer)) for answer in _candidates(prediction, answers))
+    return max(scores, default=0.0)
 
 
 def holds_answer(passage: str, answers: Sequence[str]) -> bool:
@@ -33,9 +33,30 @@ def holds_answer(passage: str, answers: Sequence[str]) -> bool:
     return any(words and f" {' '.join(words)} " in text for words in map(_words, answers))
 
 
-def _expected(prediction: str, answers: Sequence[str]) -> list[list[str]]:
+def _words(text: str) -> list[str]:
+    words = []
+    for n, part in enumerate(_FIGURE.split(text.lower())):
+        if n % 2:
+            words.append(re.sub(r",(?=[0-9]{3})", "", part).replace("−", "-"))
+        else:
+            words += _ARTICLES.sub(" ", part.translate(_NO_PUNCTUATION)).replace("–", " ").split()
+    return words
+
+
+def _candidates(prediction: str, answers: Sequence[str]) -> list[str]:
     """A text such as "A" or "?" has no words left, but it is an answer, and never equals a refusal."""
-    return [_words(answer) for answer in answers or [""] if bool(answer.strip()) == bool(prediction.strip())]
+    given = find_numbers(prediction)
+    return [
+        answer
+        for answer in answers or [""]
+        if bool(answer.strip()) == bool(prediction.strip()) and not _differ(given, find_numbers(answer))
+    ]
+
+
+def _differ(given: list[Number], wanted: list[Number]) -> bool:
+    """One that is left out or added costs only its word. One in another's place costs everything."""
+    agreed = {n for a in given for b in wanted if a.states(b) or b.states(a) for n in (id(a), id(b))}
+    return all(any(id(number) not in agreed for number in side) for side in (given, wanted))
 
 
 def _f1(predicted: list[str], expected: list[str]) -> float:

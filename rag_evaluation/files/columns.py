@@ -29,6 +29,10 @@ _RANKS = {
     "id": ("id", "questionid", "qid"),
     "gold": ("gold", "supportingfacts", "referencecontexts"),
     "unanswerable": ("isimpossible", "unanswerable", "isunanswerable", "answerable", "isanswerable"),
+    "answer_items": ("answeritems",),
+    "kind": ("kind",),
+    "document": ("document",),
+    "evidence": ("evidence",),
 }
 _NEGATIVES = ("negativectxs", "hardnegativectxs")  # DPR's, which follow its positives
 

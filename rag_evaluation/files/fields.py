@@ -56,6 +56,13 @@ def answers(record: Record, located: Located) -> tuple[str, ...] | None:
     return tuple(filter(None, map(str.strip, texts))) or (() if columns and not texts else None)
 
 
+def texts(record: Record, located: Located, field: str) -> tuple[str, ...]:
+    """Of a column that only describes the row. Data sets keep other shapes under these names too."""
+    items = [item for _, value in _columns(record, located, field) for item in _items(value)]
+    plain = (_text(item, "answers").strip() for item in items if not isinstance(item, dict | list | tuple))
+    return tuple(filter(None, plain))
+
+
 def _columns(record: Record, located: Located, field: str) -> Iterator[tuple[str, Any]]:
     """The plain name and the value of each of the field's columns that this row fills."""
     positions = located.get(field, [])

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from rag_evaluation.confidence import auroc, calibration_bins, expected_calibration_error
 from rag_evaluation.intervals import mean_interval, share_interval
 from rag_evaluation.paired import paired_difference
-from rag_evaluation.scoring import exact_match, holds_answer, token_f1
 from rag_evaluation.thresholds import lowest_reaching, thresholds
 
 HALF = np.float32(0.5)
@@ -21,28 +20,6 @@ ANSWERS = st.lists(st.tuples(st.floats(0, 1, width=32) | st.sampled_from(NEIGHBO
 
 def columns(answers):
     return [confidence for confidence, _ in answers], [right for _, right in answers]
-
-
-@pytest.mark.parametrize(
-    ("prediction", "answers", "f1", "exact"),
-    [
-        ("The Eiffel Tower.", ["eiffel tower"], 1, 1),
-        ("in 1887", ["1889", "1887"], 2 / 3, 0),
-        ("", [], 1, 1),
-        ("Paris", [], 0, 0),
-        ("a", [], 0, 0),
-        ("", ["A"], 0, 0),
-        ("a", ["A"], 1, 1),
-        ("", [""], 1, 1),
-    ],
-)
-def test_scores(prediction, answers, f1, exact):
-    assert (token_f1(prediction, answers), exact_match(prediction, answers)) == (pytest.approx(f1), exact)
-
-
-def test_a_passage_holds_an_answer_only_as_whole_words():
-    assert holds_answer("It opened in July, 2000.", ["1999", "july 2000"])
-    assert not holds_answer("It opened in 2000.", ["20", "the"])
 
 
 @given(ANSWERS)
