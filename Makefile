@@ -65,7 +65,7 @@ configs: setup
 # Keeps the pins that still fit; `make lock UPGRADE=1` takes the newest.
 LOCK = $(BIN)/uv pip compile --quiet --no-header --no-annotate --python-version 3.11 $(if $(UPGRADE),--upgrade)
 lock:
-	$(LOCK) pyproject.toml --extra parquet -o requirements/runtime.txt
+	$(LOCK) pyproject.toml --extra parquet --extra server -o requirements/runtime.txt
 	$(LOCK) requirements/serving.in -c requirements/runtime.txt -o requirements/serving.txt
-	$(LOCK) pyproject.toml --extra gpu -c requirements/runtime.txt -o requirements/gpu.txt
+	$(LOCK) pyproject.toml --extra gpu --extra server -c requirements/runtime.txt -o requirements/gpu.txt
 	$(LOCK) pyproject.toml --all-extras requirements/dev.in -c requirements/runtime.txt -o requirements/dev.txt

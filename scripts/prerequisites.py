@@ -1,5 +1,7 @@
 """Says in one sentence why this Python cannot run the embedded tritonserver, before anything is installed.
 
+It exits with 2 where nothing of ours runs, and with 3 where all but the embedded server does.
+
 It runs under whatever `python3` is, so it keeps to old syntax and the standard library.
 """
 
@@ -20,8 +22,9 @@ def has_shared_libpython():
 
 def obstacle():
     if sys.version_info[:2] not in ((3, 11), (3, 12)):
-        return "This is Python {}; install 3.11 or 3.12, and name it with make PYTHON=python3.12.".format(
-            platform.python_version()
+        return (
+            "The embedded tritonserver does not run on Python {}.{}; for it, install 3.11 or 3.12, "
+            "and name that with make PYTHON=python3.12.".format(*sys.version_info)
         )
     library, version = platform.libc_ver()
     if (
@@ -45,7 +48,13 @@ def obstacle():
 
 
 if __name__ == "__main__":
+    if sys.version_info < (3, 11):
+        sys.stderr.write(
+            "rag-pipeline: This is Python {}.{}; install 3.11 or later, "
+            "and name it with make PYTHON=python3.12.\n".format(*sys.version_info)
+        )
+        sys.exit(2)
     sentence = obstacle()
     if sentence:
         sys.stderr.write("rag-pipeline: " + sentence + "\n")
-        sys.exit(2)
+        sys.exit(3)

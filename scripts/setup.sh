@@ -17,8 +17,16 @@ if [ -x .venv/bin/python ] && [ "$(cat "$stamp" 2>/dev/null)" = "$wanted" ]; the
 fi
 
 command -v "$python" >/dev/null ||
-    fail "There is no $python; install Python 3.11 or 3.12, and name it with make PYTHON=python3.12."
-"$python" scripts/prerequisites.py
+    fail "There is no $python; install Python 3.11 or later, and name it with make PYTHON=python3.12."
+# An environment that is there is kept, so it is the one to judge.
+! .venv/bin/pip --version >/dev/null 2>&1 || python=.venv/bin/python
+lacking=0
+"$python" scripts/prerequisites.py || lacking=$?
+case $lacking-$kind in
+0-*) ;;
+3-runtime) echo "rag-pipeline: Going on without it: \`ask\` and \`eval\` answer in their own process." >&2 ;;
+*) exit 2 ;; # the tests need the server
+esac
 
 # A virtual environment's scripts hold its path, so one that was moved or lost its Python is made anew.
 if ! .venv/bin/pip --version >/dev/null 2>&1; then
@@ -36,12 +44,20 @@ install() {
     fail "pip could not install the locked packages; $log has the cause."
 }
 
+locked=requirements/$kind.txt
+if [ $lacking != 0 ]; then
+    # NumPy is held back for the server alone.
+    grep -vE '^(numpy|nvidia-pytriton)==' "$locked" >.venv/locked.txt
+    echo numpy >>.venv/locked.txt
+    locked=.venv/locked.txt
+fi
+
 echo "Installing requirements/$kind.txt into .venv; the first time takes a minute or two." >&2
 if [ "${INSTALLER:-pip}" = uv ]; then
     install -c requirements/dev.txt uv
-    .venv/bin/uv pip install --quiet --python .venv --no-deps -r "requirements/$kind.txt"
+    .venv/bin/uv pip install --quiet --python .venv --no-deps -r "$locked"
 fi
-install --no-deps -r "requirements/$kind.txt"
+install --no-deps -r "$locked"
 if [ "$kind" = dev ]; then
     install -c requirements/dev.txt -r requirements/reference.txt
 fi

@@ -3,8 +3,10 @@
 import importlib
 import logging
 import sys
+from typing import Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from rag_pipeline.cli.failures import reporting_failures
 
@@ -55,17 +57,35 @@ class _Notes(logging.Handler):
         note(record.getMessage())
 
 
+def _with_bare_flags(parameters: list[Any]) -> list[Any]:
+    """Typer would show `<bool>` beside a flag, as if it took a value."""
+    for parameter in parameters:
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    return parameters
+
+
+class _Command(TyperCommand):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _with_bare_flags(super().get_params(ctx))
+
+
+class _Group(TyperGroup):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _with_bare_flags(super().get_params(ctx))
+
+
 def main() -> None:
     readers = logging.getLogger("rag_evaluation")
     readers.handlers = [_Notes()]
     readers.setLevel(logging.INFO)
-    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app = typer.Typer(cls=_Group, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.callback()(_overview)
     with reporting_failures():
         # Importing only the command named keeps probes and `extract` quick.
         for name in [name for name in sys.argv[1:2] if name in _COMMANDS] or _COMMANDS:
             module, _, function = _COMMANDS[name].partition(":")
-            app.command(name)(
+            app.command(name, cls=_Command)(
                 getattr(importlib.import_module(f"rag_pipeline.cli.{module}"), function or name)
             )
         app(prog_name="rag-pipeline")
