@@ -7,7 +7,8 @@ from pathlib import Path
 
 from build_engines.calibration.t5 import Statistics, keep_peaks, observe
 from build_engines.checkpoint.bert import RerankerCheckpoint
-from build_engines.graphs.bert import FloatBert, write_graph
+from build_engines.graphs.bert import write_graph
+from build_engines.graphs.exact import ExactBert
 from build_engines.graphs.quantize import Floats
 from build_engines.graphs.writer import Value
 from rag_evaluation import question_sets
@@ -37,7 +38,7 @@ def sample_pairs(questions: Sequence[Question], tokenizer: PairTokenizer, flag: 
 
 
 def calibrate(checkpoint: RerankerCheckpoint, pairs: Iterable[Sequence[Pair]], threads: int) -> Statistics:
-    """The largest value that each channel of each product's input takes, in the FP32 model."""
+    """The largest value that each channel of each product's input takes."""
     statistics: Statistics = {}
     with tempfile.TemporaryDirectory(prefix="rag-pipeline-calibration-") as scratch:
         write_graph(checkpoint, Path(scratch), "fp32", _ObservedBert)
@@ -48,7 +49,7 @@ def calibrate(checkpoint: RerankerCheckpoint, pairs: Iterable[Sequence[Pair]], t
     return dict(sorted(statistics.items()))
 
 
-class _ObservedBert(FloatBert):
+class _ObservedBert(ExactBert):
     def multiply(self, hidden: Value, name: str, matrix: Floats) -> Value:
         observe(self.graph, hidden, name)
         return super().multiply(hidden, name, matrix)

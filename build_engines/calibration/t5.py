@@ -1,7 +1,13 @@
-"""Calibration: the largest value that each channel of each product's input takes, in the FP32 model."""
+"""Calibration: the largest value that each channel of each product's input takes.
+
+It runs the graphs of graphs/exact.py, so the statistics have the same bits on every CPU.
+"""
 
 import tempfile
+import threading
+from collections import deque
 from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 from typing import TypeVar
@@ -11,7 +17,7 @@ from numpy.typing import NDArray
 
 from build_engines.checkpoint.t5 import Checkpoint
 from build_engines.graphs.cpu import write_graphs
-from build_engines.graphs.floats import FloatLowering
+from build_engines.graphs.exact import ExactLowering
 from build_engines.graphs.t5 import Product
 from build_engines.graphs.writer import Graph, Value
 from rag_generator.engines.interface import ModelShape, Step, TokenIds
@@ -24,13 +30,23 @@ _PEAKS = "peaks:"
 Result = TypeVar("Result")
 
 
-def calibrate(checkpoint: Checkpoint, prompts: Iterable[TokenIds], max_tokens: int) -> Statistics:
+def calibrate(
+    checkpoint: Checkpoint, prompts: Iterable[TokenIds], max_tokens: int, threads: int = 2
+) -> Statistics:
     """Answer each prompt greedily. A maximum is exact, so the order of the prompts does not matter."""
     with tempfile.TemporaryDirectory(prefix="rag-pipeline-calibration-") as scratch:
         write_graphs(checkpoint, Path(scratch), "fp32", _ObservedLowering)
-        with closing(_Observer(Path(scratch), checkpoint.config.shape)) as observer:
-            for prompt in prompts:
-                observer.answer(prompt, max_tokens)
+        with (
+            closing(_Observer(Path(scratch), checkpoint.config.shape)) as observer,
+            ThreadPoolExecutor(threads) as pool,
+        ):
+            running: deque[Future[None]] = deque()
+            for prompt in prompts:  # taken as threads come free, since the caller counts them as progress
+                running.append(pool.submit(observer.answer, prompt, max_tokens))
+                if len(running) > threads:
+                    running.popleft().result()
+            for future in running:
+                future.result()
     if not observer.statistics:
         raise BadInputError("There are no questions to calibrate on; give at least one.")
     return dict(sorted(observer.statistics.items()))
@@ -48,7 +64,7 @@ def keep_peaks(statistics: Statistics, outputs: Tensors) -> None:
             statistics[name] = np.maximum(peaks, statistics.get(name, peaks))
 
 
-class _ObservedLowering(FloatLowering):
+class _ObservedLowering(ExactLowering):
     def multiply(self, hidden: Value, product: Product) -> Value:
         observe(self.graph, hidden, product.name)
         return super().multiply(hidden, product)
@@ -58,10 +74,12 @@ class _Observer(GraphEngine):
     def __init__(self, folder: Path, shape: ModelShape) -> None:
         super().__init__(folder, shape, threads=1)
         self.statistics: Statistics = {}
+        self._lock = threading.Lock()
 
     def run(self, graph: str, inputs: Tensors) -> Tensors:
         outputs = super().run(graph, inputs)
-        keep_peaks(self.statistics, outputs)
+        with self._lock:
+            keep_peaks(self.statistics, outputs)
         return outputs
 
     def answer(self, prompt: TokenIds, max_tokens: int) -> None:

@@ -103,16 +103,7 @@ class FloatBert(FloatOps):
         return self.checkpoint.weight(f"{stored}.weight"), self.checkpoint.weight(f"{stored}.bias")
 
 
-class IntegerBert(IntegerOps, FloatBert):
-    def __init__(
-        self, graph: Graph, checkpoint: RerankerCheckpoint, statistics: Mapping[str, Floats]
-    ) -> None:
-        super().__init__(graph, checkpoint)
-        self.statistics = statistics
-
-    def multiply(self, hidden: Value, name: str, matrix: Floats) -> Value:
-        return self.integer_product(hidden, name, matrix)
-
+class IntegerBertOps(IntegerOps, FloatBert):
     def standardize(self, hidden: Value) -> Value:
         graph, op = self.graph, self.graph.op
         whole, unit = self._quantize(hidden, WIDE_LEVELS)
@@ -125,6 +116,17 @@ class IntegerBert(IntegerOps, FloatBert):
         return self._spoil(
             op("Sub", op("Div", 2.0, op("Add", self._exp2(op("Mul", x, -2 * LOG2_E)), 1.0)), 1.0), x
         )
+
+
+class IntegerBert(IntegerBertOps):
+    def __init__(
+        self, graph: Graph, checkpoint: RerankerCheckpoint, statistics: Mapping[str, Floats]
+    ) -> None:
+        super().__init__(graph, checkpoint)
+        self.statistics = statistics
+
+    def multiply(self, hidden: Value, name: str, matrix: Floats) -> Value:
+        return self.integer_product(hidden, name, matrix)
 
 
 def write_reranker(

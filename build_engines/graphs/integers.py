@@ -82,9 +82,12 @@ class IntegerOps(FloatOps):
     def _root_mean_square(self, x: Value) -> Value:
         op = self.graph.op
         whole, unit = self._quantize(x, WIDE_LEVELS)
-        squares = self.graph.cast(self._reduce("SumSquare", self.graph.cast(whole, np.float64)), np.float32)
+        squares = self._sum_of_squares(whole)
         mean = op("Mul", op("Mul", squares, 1 / self.config.shape.model_size), op("Mul", unit, unit))
         return op("Sqrt", op("Add", mean, self.config.layer_norm_epsilon))
+
+    def _sum_of_squares(self, whole: Value) -> Value:
+        return self.graph.cast(self._reduce("SumSquare", self.graph.cast(whole, np.float64)), np.float32)
 
     def _exp2(self, x: Value, shift: int = 0) -> Value:
         """2 ** (x + shift)."""

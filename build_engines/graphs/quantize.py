@@ -29,19 +29,19 @@ def quantize_matrix(
     name: str, matrix: Floats, input_peaks: Floats, levels: int, *, fit_lanes: bool = False
 ) -> QuantizedMatrix:
     """SmoothQuant at 0.5, then one scale for each output. Overwrites `matrix` [inputs, outputs]."""
-    weight_peaks = _peaks(matrix, axis=1)
+    weight_peaks = peaks_of(matrix, axis=1)
     if not (np.isfinite(weight_peaks).all() and np.isfinite(input_peaks).all()):
         raise BadInputError(f"{name} has weights or inputs that are NaN or infinite; export the model again.")
     smoothing = np.sqrt(_raise_quiet(input_peaks) / _raise_quiet(weight_peaks))
     matrix *= smoothing[:, None]
-    scales = np.maximum(_peaks(matrix, axis=0), _LEAST) / np.float32(levels)
+    scales = np.maximum(peaks_of(matrix, axis=0), _LEAST) / np.float32(levels)
     if fit_lanes:  # rounding adds up to a half to each of a lane's 2 * LANE_STEPS weights
         scales = np.maximum(scales, _lane_peaks(matrix) / np.float32(LANE_WEIGHT - LANE_STEPS))
     matrix /= scales
     return QuantizedMatrix(smoothing, np.rint(matrix, out=matrix).astype(np.int8), scales)
 
 
-def _peaks(matrix: Floats, axis: int) -> Floats:
+def peaks_of(matrix: Floats, axis: int) -> Floats:
     peaks: Floats = np.maximum(matrix.max(axis), -matrix.min(axis))
     return peaks
 

@@ -1,13 +1,56 @@
-"""An INT8 bundle gives the same logits and scores on CPUs of other generations, and on Arm."""
+"""CPUs of other generations, and Arm, build the same bundle and get the same logits and scores from it."""
 
+import dataclasses
 import json
+import pickle
 import subprocess
+import sys
 
 import pytest
 
 from benchmarks.across_cpus import blas_conflict, emulated, fingerprints
 from benchmarks.fingerprints import served
+from rag_generator.bundle.loading import BUNDLE_PATH, read_manifest
+from tests.support.building import quick_options, write_contract
 from tests.support.needs import ROOT, program
+from tests.support.tiny_rerankers import reranker_section, write_tiny_reranker
+
+# Builds with pickled options, then fits a confidence on numbers that every CPU makes alike.
+_BUILD = """
+import pickle, random, sys
+from build_engines.build import build
+from rag_evaluation.fitting import Fit
+print(build(pickle.load(sys.stdin.buffer)))
+draw = random.Random(0).random
+rows = [[1.0, draw(), 8 * draw() - 4] for _ in range(60)]
+fit = Fit.of(rows, [row[1] + row[2] / 4 > draw() for row in rows], [0.0, 0.5, 0.5])
+print(fit, fit.threshold(0.875))
+"""
+
+
+def _built_by(python, options, out):
+    given = pickle.dumps(dataclasses.replace(options, out=out))
+    result = subprocess.run(
+        [*python, "-c", _BUILD], input=given, stdout=subprocess.PIPE, cwd=ROOT, check=True
+    )
+    return result.stdout, read_manifest(out / BUNDLE_PATH).files["calibration.cache"]
+
+
+@pytest.fixture(scope="module")
+def tiny(tmp_path_factory):
+    """The options of a T5 with a reranker, and what this CPU builds from them."""
+    folder = tmp_path_factory.mktemp("tiny")
+    options = quick_options(folder, d_model=96, d_ff=320)
+    write_contract(folder / "contract.toml", reranker_section(write_tiny_reranker(folder / "reranker")))
+    return options, _built_by([sys.executable], options, folder / "native")
+
+
+@pytest.mark.parametrize("cpu", ["Nehalem", pytest.param("Haswell", marks=pytest.mark.acceptance)])
+def test_another_x86_builds_the_same_bundle(tiny, cpu, tmp_path):
+    qemu, (options, native) = program("qemu-x86_64"), tiny
+    if conflict := blas_conflict(qemu, cpu):
+        pytest.skip(conflict)
+    assert _built_by([qemu, "-cpu", cpu, sys.executable], options, tmp_path) == native
 
 
 @pytest.mark.acceptance
@@ -38,3 +81,9 @@ def test_arm_gives_the_same_digests_scores_and_sampled_tokens(arm_python, bundle
     command = [arm_python, "-m", "benchmarks.fingerprints", repository]
     on_arm = json.loads(subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, check=True).stdout)
     assert on_arm == served(repository) | {"runs_on": "kernels (neon-dot)"}
+
+
+@pytest.mark.acceptance
+def test_arm_builds_the_same_bundle(arm_python, tiny, tmp_path):
+    options, native = tiny
+    assert _built_by([arm_python], options, tmp_path) == native

@@ -17,6 +17,7 @@ from transformers.models.t5.modeling_t5 import T5Attention
 from build_engines.calibration.t5 import calibrate
 from build_engines.checkpoint.t5 import open_checkpoint
 from build_engines.graphs.cpu import write_cpu_engines
+from build_engines.graphs.exact import whole_columns
 from build_engines.graphs.positions import bucket
 from build_engines.graphs.quantize import quantize_matrix
 from rag_generator.bundle.contract import load_preset
@@ -125,6 +126,34 @@ def test_calibration_ignores_the_order_of_its_prompts_and_needs_one(tiny):
     np.testing.assert_equal(calibrate(checkpoint, prompts, 4), calibrate(checkpoint, prompts[::-1], 4))
     with pytest.raises(BadInputError, match="no questions"):
         calibrate(checkpoint, [], 4)
+
+
+@pytest.mark.parametrize("variant", ["flan", "original"])
+def test_calibration_finds_the_peaks_that_transformers_has(tiny, variant):
+    model, prompt, seen = tiny(variant).model, scripts([50])[0].prompt, {}
+    reference = T5ForConditionalGeneration.from_pretrained(model)
+    modules = {
+        "encoder.block.1.layer.1.wo": reference.encoder.block[1].layer[1].DenseReluDense.wo,
+        "encoder.cross": reference.decoder.block[0].layer[1].EncDecAttention.k,
+        "decoder.logits": reference.lm_head,
+    }
+    for name, module in modules.items():
+        module.register_forward_pre_hook(lambda _, given, name=name: seen.update({name: given[0]}))
+    with torch.no_grad():
+        reference(torch.tensor(prompt[None]).long(), decoder_input_ids=torch.tensor([[0]]))
+    statistics = calibrate(open_checkpoint(str(model)), [prompt], 1)
+    for name in modules:
+        expected = seen[name].abs().amax(dim=(0, 1)).numpy()
+        np.testing.assert_allclose(statistics[name], expected, atol=0.01 * expected.max(), err_msg=name)
+
+
+@pytest.mark.parametrize("inputs", [1, 64, 16384])
+@pytest.mark.parametrize("mean", [0, 3])
+def test_no_sum_of_an_exact_product_can_outgrow_fp32(inputs, mean):
+    matrix = np.random.default_rng(inputs).normal(mean, 1, (inputs, 50)).astype(np.float32)
+    whole_columns(matrix)
+    assert (matrix == np.rint(matrix)).all()
+    assert 0.9 * 2**24 < np.square(matrix, dtype=float).sum(axis=0).max() <= 2**24
 
 
 def test_statistics_of_another_model_are_refused(tiny, tmp_path):
