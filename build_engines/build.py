@@ -19,7 +19,7 @@ from build_engines.recording.golden import golden_scores, record_golden
 from build_engines.reporter import Notes, Reporter, counted
 from build_engines.repository import atomic
 from build_engines.repository import folder as repository
-from build_engines.target import CpuTarget, Target
+from build_engines.target import CpuTarget, Target, build_threads
 from rag_evaluation.questions import Question
 from rag_generator.answering.answer import answer_of
 from rag_generator.bundle import manifest
@@ -139,7 +139,7 @@ class _Bundler:
         else:
             with self.reporter.bar("Calibrating", len(int8.prompts)) as advance:
                 prompts = counted((np.array(ids, np.int32) for ids in int8.prompts), advance)
-                statistics = calibrate(self.inputs.checkpoint, prompts, int8.data.max_tokens)
+                statistics = calibrate(self.inputs.checkpoint, prompts, int8.data.max_tokens, build_threads())
             cache = CalibrationCache(weights_sha256, self.inputs.recipe, int8.data, statistics)
         path = self.inputs.options.calibration_cache
         cache = replace(cache, reranker=part.calibrate(int8.cache, path) if part else None)

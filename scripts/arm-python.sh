@@ -12,11 +12,17 @@ grep -v '^nvidia-pytriton' requirements/runtime.txt | .venv/bin/uv pip install -
     --target "$folder/root/lib/python3.11/site-packages" --python .venv/bin/python \
     --python-version 3.11 --python-platform aarch64-manylinux_2_28
 
-# Neoverse N1 is Graviton 2. An OPENBLAS_CORETYPE of this machine would name an x86 core.
+# Neoverse N1 is Graviton 2. ONNX Runtime crashes on the host's /proc/cpuinfo, and qemu looks in the sysroot first.
+proc=$folder/root/aarch64-conda-linux-gnu/sysroot/proc
+mkdir -p "$proc"
+for core in $(seq 0 $(($(nproc --all) - 1))); do
+    printf 'processor\t: %s\nFeatures\t: fp asimd asimddp\nCPU implementer\t: 0x41\n' "$core"
+    printf 'CPU architecture: 8\nCPU variant\t: 0x4\nCPU part\t: 0xd0c\nCPU revision\t: 1\n\n'
+done >"$proc/cpuinfo"
+
 cat >"$folder/python" <<'END'
 #!/bin/sh
 root=$(dirname "$0")/root
-unset OPENBLAS_CORETYPE
 exec qemu-aarch64 -cpu neoverse-n1 -L "$root/aarch64-conda-linux-gnu/sysroot" "$root/bin/python3.11" "$@"
 END
 chmod +x "$folder/python"

@@ -31,7 +31,7 @@ Result = TypeVar("Result")
 
 
 def calibrate(
-    checkpoint: Checkpoint, prompts: Iterable[TokenIds], max_tokens: int, threads: int = 2
+    checkpoint: Checkpoint, prompts: Iterable[TokenIds], max_tokens: int, threads: int = 1
 ) -> Statistics:
     """Answer each prompt greedily. A maximum is exact, so the order of the prompts does not matter."""
     with tempfile.TemporaryDirectory(prefix="rag-pipeline-calibration-") as scratch:

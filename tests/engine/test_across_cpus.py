@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import os
 import pickle
 import subprocess
 import sys
@@ -28,10 +29,11 @@ print(fit, fit.threshold(0.875))
 """
 
 
-def _built_by(python, options, out):
+def _built_by(python, options, out, threads=1):
     given = pickle.dumps(dataclasses.replace(options, out=out))
+    env = os.environ | {"RAG_PIPELINE_THREADS": str(threads)}
     result = subprocess.run(
-        [*python, "-c", _BUILD], input=given, stdout=subprocess.PIPE, cwd=ROOT, check=True
+        [*python, "-c", _BUILD], input=given, stdout=subprocess.PIPE, cwd=ROOT, env=env, check=True
     )
     return result.stdout, read_manifest(out / BUNDLE_PATH).files["calibration.cache"]
 
@@ -42,10 +44,13 @@ def tiny(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tiny")
     options = quick_options(folder, d_model=96, d_ff=320)
     write_contract(folder / "contract.toml", reranker_section(write_tiny_reranker(folder / "reranker")))
-    return options, _built_by([sys.executable], options, folder / "native")
+    return options, _built_by([sys.executable], options, folder / "native", threads=3)
 
 
-@pytest.mark.parametrize("cpu", ["Nehalem", pytest.param("Haswell", marks=pytest.mark.acceptance)])
+@pytest.mark.parametrize(
+    "cpu",  # AVX without AVX2; SSE alone; AVX2
+    ["Opteron_G5", *(pytest.param(cpu, marks=pytest.mark.acceptance) for cpu in ("Nehalem", "Haswell"))],
+)
 def test_another_x86_builds_the_same_bundle(tiny, cpu, tmp_path):
     qemu, (options, native) = program("qemu-x86_64"), tiny
     if conflict := blas_conflict(qemu, cpu):
