@@ -1,1 +1,1 @@
-"""Bundles in a folder or a bucket: push, pull and list."""
+"""Bundles and indexes in a folder or a bucket: push, pull and list."""

@@ -47,6 +47,13 @@ class Backend:
         with self._explaining():
             return self._store.head(key)["size"]
 
+    def has(self, key: str) -> bool:
+        try:
+            self.size(key)
+        except FileNotFoundError:
+            return False
+        return True
+
     def written(self, key: str) -> datetime:
         with self._explaining():
             return self._store.head(key)["last_modified"]

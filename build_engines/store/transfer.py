@@ -1,201 +1,145 @@
-"""Keeps bundles by id. In a store, one is laid out as
-
-    <bundle id>/<file's SHA-256>/<file's name>
-    <bundle id>/manifest.json
-
-The manifest is written last and only once, and a bundle exists when its manifest does. Two machines can build
-one id with other golden results; their files get other keys, so even pushes at the same moment cannot mix.
-"""
+"""Push and pull: a repository's bundle and index, to and from a store."""
 
 import contextlib
-import hashlib
-import re
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from datetime import datetime
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from typing import TypeVar
 
 from build_engines.reporter import Notes, Reporter
 from build_engines.repository import folder as repository
+from build_engines.repository.indexing import install_index, staged_index
+from build_engines.store import records
 from build_engines.store.backend import Backend, DeniedError
+from build_engines.store.finding import find
+from build_engines.store.ids import join_ids, split_id
+from build_engines.store.records import Part
+from rag_documents import manifest as index_files
+from rag_documents.errors import BadIndexError
+from rag_documents.index import Index
+from rag_documents.manifest import INDEX_PATH, IndexManifest
 from rag_generator.bundle.loading import check_files, open_bundle
-from rag_generator.bundle.manifest import CONTRACT, MANIFEST, REMEDY, Manifest, check_seal, parse_manifest
-from rag_generator.errors import BadInputError, BundleError
+from rag_generator.bundle.manifest import GOLDEN, MANIFEST
+from rag_generator.errors import BundleError
 
-_BUNDLE_ID = re.compile(r"[0-9a-f]{64}")
-_IDS_LISTED = 5
-_READS_AT_ONCE = 8
-
-
-@dataclass(frozen=True, slots=True)
-class StoredBundle:
-    manifest: Manifest
-    contract: str  # as TOML
-    pushed: datetime
+T = TypeVar("T")
 
 
 def push(root: Path, url: str, reporter: Reporter | None = None) -> str:
-    """Store the bundle of the repository `root`, unless its id is there already. Returns the id."""
+    """Store the bundle and any index of the repository `root`, unless they are there. Returns their id."""
     reporter = reporter or Notes()
     with repository.reading(root, reporter) as folder:
-        manifest = check_files(folder)
-        bundle_id, backend = manifest.bundle_id, Backend(url, create=True)
-        stored = None
-        with contextlib.suppress(DeniedError):  # it may only be absent; the conditional write below decides
-            stored = _stored_manifest(backend, bundle_id)
-        if stored:
-            _sizes(backend, stored[1])  # so as not to report success over a copy that has lost a file
-            reporter.note(f"{backend.url} holds this bundle already; nothing was changed.")
-            return bundle_id
-        sizes = {name: (folder / name).stat().st_size for name in manifest.files}
-        with reporter.bar("Uploading (kB)", sum(size // 1000 for size in sizes.values())) as advance:
-            for name, size in sizes.items():
-                backend.upload(_key(manifest, name), folder / name)
-                advance(size // 1000)
-        first = backend.create(f"{bundle_id}/{MANIFEST}", (folder / MANIFEST).read_bytes())
-    reporter.note(
-        f"Stored in {backend.url}." if first else "Another push stored this bundle first; it stands."
-    )
-    return bundle_id
+        manifest, index = check_files(folder), _checked_index(root / INDEX_PATH)
+        whole_id = join_ids(manifest.bundle_id, index.index_id if index else None)
+        backend = Backend(url, create=True)
+        if index:
+            _push_index(backend, index, root / INDEX_PATH, reporter)
+        if stored := _if_there(records.stored_bundle, backend, whole_id):
+            records.sizes(backend, stored[0])  # so as not to report success over a copy that has lost a file
+            reporter.note(f"{backend.url} holds this id already, and it stands.")
+            if stored[1].files[GOLDEN] != manifest.files[GOLDEN]:
+                reporter.note(
+                    "It has the golden results of another build. For `check` to hold servers to these "
+                    f"instead, delete {records.bundle_key(whole_id)} from the store and push again."
+                )
+            return whole_id
+        part = records.bundle_part(whole_id, manifest, (folder / MANIFEST).read_bytes())
+        is_first = _upload(backend, part, folder, "Uploading the bundle (kB)", reporter)
+    what = f", with the text of {len(index.files):,} documents" if index else ""
+    reporter.note(f"Stored in {backend.url}{what}." if is_first else "Another push was first; it stands.")
+    return whole_id
 
 
-def pull(url: str, bundle_id: str, out: Path, reporter: Reporter | None = None) -> str:
-    """Make `out` a complete repository of the bundle with that id, or whose id alone starts so.
+def pull(url: str, wanted_id: str, out: Path, reporter: Reporter | None = None) -> str:
+    """Make `out` a complete repository of what was pushed under that id, or whose id alone starts so.
 
     Nothing is replaced until all has been checked. Returns the whole id.
     """
-    reporter, bundle_id = reporter or Notes(), bundle_id.strip().lower()
-    if not re.fullmatch(r"[0-9a-f]{1,64}", bundle_id):
-        raise BadInputError(
-            f"{bundle_id!r} is no bundle id. Give the 64 hex digits that `push` printed, or the first few."
-        )
-    backend = Backend(url, create=False)
-    bundle_id = _whole_id(backend, bundle_id)
-    if (stored := _stored_manifest(backend, bundle_id)) is None:
-        raise BadInputError(f"{backend.url} has no bundle {bundle_id}. {_others(backend, bundle_id)}")
-    data, manifest = stored
-    sizes = _sizes(backend, manifest)
-    with repository.writing(out, reporter) as written, written.staged_bundle() as folder:
-        with reporter.bar("Downloading (kB)", sum(sizes.values()) // 1000) as advance:
-            for name, size in sizes.items():
-                _download(backend, manifest, name, size, folder, advance)
-        (folder / MANIFEST).write_bytes(data)
-        open_bundle(folder)
-        written.install(folder)
-    reporter.note(f"Wrote {out}. A server that is running keeps its bundle until it is restarted.")
-    return bundle_id
-
-
-def bundles(url: str, reporter: Reporter | None = None) -> list[StoredBundle]:
-    """Oldest first. One that cannot be pulled is left out, with a note that says why."""
     reporter, backend = reporter or Notes(), Backend(url, create=False)
-
-    def describe(bundle_id: str) -> StoredBundle | str:
-        try:
-            if (stored := _stored_manifest(backend, bundle_id)) is None:
-                return f"The push of {bundle_id} did not finish; push it again."
-            contract = backend.read(_key(stored[1], CONTRACT)).decode(errors="replace")
-            return StoredBundle(stored[1], contract, backend.written(f"{bundle_id}/{MANIFEST}"))
-        except FileNotFoundError:
-            return f"{bundle_id} has lost its {CONTRACT}. {_remedy(bundle_id)}"
-        except BundleError as error:
-            return str(error)
-
-    with ThreadPoolExecutor(_READS_AT_ONCE) as pool:
-        found = list(pool.map(describe, _ids(backend)))
-    for entry in found:
-        if isinstance(entry, str):
-            reporter.note(entry)
-    return sorted((entry for entry in found if not isinstance(entry, str)), key=lambda entry: entry.pushed)
+    whole_id, bundle = find(backend, wanted_id)
+    with repository.writing(out, reporter) as written, written.staged_bundle() as folder:
+        _download(backend, bundle, folder, "Downloading the bundle (kB)", reporter)
+        open_bundle(folder)
+        with staged_index(written) as staged:
+            if index_id := split_id(whole_id)[1]:
+                _pull_index(backend, index_id, staged, reporter)
+            written.install(folder)
+            if index_id:
+                install_index(written, staged)
+            else:
+                _retire_index(backend, written.root / INDEX_PATH, staged, reporter)
+    reporter.note(f"Wrote {out}. A server that is running keeps what it loaded until it is restarted.")
+    return whole_id
 
 
-def _ids(backend: Backend) -> list[str]:
-    """Those of unfinished pushes too."""
-    return [name for name in backend.folders() if _BUNDLE_ID.fullmatch(name)]
-
-
-def _whole_id(backend: Backend, prefix: str) -> str:
-    if _BUNDLE_ID.fullmatch(prefix):
-        return prefix
-    try:
-        ids = [name for name in _ids(backend) if name.startswith(prefix)]
-    except DeniedError as error:
-        raise DeniedError(f"{error} A whole id, of 64 digits, can be pulled without listing.") from None
-    if len(ids) > 1:
-        raise BadInputError(
-            f"{len(ids)} bundles in {backend.url} start with {prefix}, such as: "
-            f"{', '.join(ids[:_IDS_LISTED])}. Give more digits."
-        )
-    if not ids:
-        raise BadInputError(
-            f"{backend.url} has no bundle that starts with {prefix}. {_others(backend, prefix)}"
-        )
-    return ids[0]
-
-
-def _key(manifest: Manifest, name: str) -> str:
-    return f"{manifest.bundle_id}/{manifest.files[name]}/{name}"
-
-
-def _stored_manifest(backend: Backend, bundle_id: str) -> tuple[bytes, Manifest] | None:
-    origin = f"{backend.url}/{bundle_id}/{MANIFEST}"
-    try:
-        data = backend.read(f"{bundle_id}/{MANIFEST}")
-        manifest = parse_manifest(data, origin)
-        check_seal(data, origin)
-    except FileNotFoundError:
+def _checked_index(folder: Path) -> IndexManifest | None:
+    if not folder.exists():
         return None
-    except BundleError as error:
-        raise BundleError(str(error).replace(REMEDY, _remedy(bundle_id))) from None
-    if manifest.bundle_id != bundle_id:
-        raise BundleError(
-            f"{origin} is the manifest of another bundle, {manifest.bundle_id}. {_remedy(bundle_id)}"
-        )
-    return data, manifest
-
-
-def _sizes(backend: Backend, manifest: Manifest) -> dict[str, int]:
-    sizes = {}
-    for name in manifest.files:
-        try:
-            sizes[name] = backend.size(_key(manifest, name))
-        except FileNotFoundError:
-            raise _damaged(backend, manifest, name, "is missing") from None
-    return sizes
-
-
-def _download(
-    backend: Backend, manifest: Manifest, name: str, size: int, folder: Path, advance: Callable[[int], None]
-) -> None:
-    (folder / name).parent.mkdir(parents=True, exist_ok=True)
-    digest = hashlib.sha256()
-    with (folder / name).open("xb") as file:
-        try:
-            for part in backend.parts(_key(manifest, name), size):
-                digest.update(part)
-                advance(file.write(part) // 1000)
-        except FileNotFoundError:
-            raise _damaged(backend, manifest, name, "is missing") from None
-    if digest.hexdigest() != manifest.files[name]:
-        raise _damaged(backend, manifest, name, f"is corrupt: its SHA-256 is {digest.hexdigest()}")
-
-
-def _damaged(backend: Backend, manifest: Manifest, name: str, fault: str) -> BundleError:
-    return BundleError(f"{backend.url}/{_key(manifest, name)} {fault}. {_remedy(manifest.bundle_id)}")
-
-
-def _remedy(bundle_id: str) -> str:
-    return f"Nothing was replaced. Delete {bundle_id}/ from the store, and push a good copy again."
-
-
-def _others(backend: Backend, bundle_id: str) -> str:
     try:
-        ids = _ids(backend)
-    except (BadInputError, FileNotFoundError):  # the right to read does not include the right to list
-        return "Check the store's URL and the id."
-    if bundle_id in ids:
-        return "Its push did not finish; push it again."
-    if not ids:
-        return "It holds none at all: check the URL, or push the bundle first."
-    return f"Push it first, or choose from its {len(ids)}, such as: {', '.join(ids[:_IDS_LISTED])}."
+        manifest = IndexManifest.read(folder)
+        manifest.check_database(folder)
+    except BadIndexError as error:
+        raise BundleError(str(error)) from None
+    return manifest
+
+
+def _push_index(backend: Backend, index: IndexManifest, folder: Path, reporter: Reporter) -> None:
+    if stored := _if_there(records.stored_index, backend, index.index_id):
+        records.sizes(backend, stored[0])
+        return
+    data = (folder / index_files.MANIFEST).read_bytes()
+    part = records.index_part(index.index_id, index.database_sha256, data)
+    _upload(backend, part, folder, "Uploading the index (kB)", reporter)
+
+
+def _pull_index(backend: Backend, index_id: str, folder: Path, reporter: Reporter) -> None:
+    if (stored := records.stored_index(backend, index_id)) is None:
+        raise records.damaged_index(backend, index_id, "is missing")
+    _download(backend, stored[0], folder, "Downloading the index (kB)", reporter)
+    try:
+        Index(folder).close()
+    except BadIndexError as error:
+        cause = str(error).replace(f"The index in {folder}", "it").partition(". ")[0]
+        raise records.damaged_index(backend, index_id, f"does not open, as {cause}") from None
+
+
+def _retire_index(backend: Backend, index: Path, scratch: Path, reporter: Reporter) -> None:
+    """For an id with no index. One that the store cannot give back is somebody's own work, and stays."""
+    if not index.exists():
+        return
+    with contextlib.suppress(BadIndexError, BundleError):
+        index_id = IndexManifest.read(index).index_id
+        if stored := _if_there(records.stored_index, backend, index_id):
+            records.sizes(backend, stored[0])
+            index.rename(scratch / index.name)
+            reporter.note(f"This id has no index, so index {index_id[:12]} was removed. The store keeps it.")
+            return
+    reporter.note(
+        f"This id has no index. {index} is not in the store, so it was kept, and still answers questions "
+        "with no context. To serve the bundle alone, delete that folder."
+    )
+
+
+def _if_there(read: Callable[[Backend, str], T], backend: Backend, key: str) -> T | None:
+    """Amazon denies what is merely absent, to a caller that may not list."""
+    with contextlib.suppress(DeniedError, FileNotFoundError):
+        return read(backend, key)
+    return None
+
+
+def _upload(backend: Backend, part: Part, folder: Path, description: str, reporter: Reporter) -> bool:
+    """False if another push wrote the manifest first. New documents for a stored bundle send no engine."""
+    sizes = {name: (folder / name).stat().st_size for name in part.files}
+    with reporter.bar(description, sum(size // 1000 for size in sizes.values())) as advance:
+        for name, size in sizes.items():
+            if _if_there(Backend.size, backend, part.key(name)) != size:
+                backend.upload(part.key(name), folder / name)
+            advance(size // 1000)
+    return backend.create(part.manifest_key, part.manifest)
+
+
+def _download(backend: Backend, part: Part, folder: Path, description: str, reporter: Reporter) -> None:
+    sizes = records.sizes(backend, part)
+    with reporter.bar(description, sum(sizes.values()) // 1000) as advance:
+        for name, size in sizes.items():
+            records.download(backend, part, name, size, folder, advance)
+    (folder / PurePosixPath(part.manifest_key).name).write_bytes(part.manifest)

@@ -21,11 +21,11 @@ def push(
     repository: Annotated[Path, typer.Argument(metavar="DIR", help="A repository that `build` wrote.")],
     store_url: StoreUrl,
 ) -> None:
-    """Keep a repository's bundle in a store, under its id.
+    """Keep a repository's bundle and index in a store, under their id.
 
     Try: rag-pipeline push models s3://my-bucket/bundles
 
-    Only the id goes to stdout. A stored bundle is never overwritten: pushing it again changes nothing.
+    Only the id goes to stdout: the bundle's, or BUNDLE+INDEX. Pushing an id again changes nothing.
     """
     from build_engines.store import transfer as store
 
@@ -34,10 +34,10 @@ def push(
 
 def pull(
     store_url: StoreUrl,
-    bundle_id: Annotated[
+    wanted_id: Annotated[
         str,
         typer.Argument(
-            metavar="BUNDLE_ID", help="The id, or enough of its start to tell it from the others."
+            metavar="ID", help="What `push` printed, or enough of its start to tell it from the others."
         ),
     ],
     out: Annotated[
@@ -45,28 +45,27 @@ def pull(
         typer.Option(metavar="DIR", help="The model repository to write. Other models in it are left alone."),
     ],
 ) -> None:
-    """Fetch a bundle from a store, as a complete model repository.
+    """Fetch a bundle and its index from a store, as a complete model repository.
 
-    Try: rag-pipeline pull s3://my-bucket/bundles BUNDLE_ID --out models
+    Try: rag-pipeline pull s3://my-bucket/bundles ID --out models
 
     Every hash is checked before anything is replaced. To roll back, pull the earlier id and restart.
     """
     from build_engines.store import transfer as store
 
-    print(store.pull(store_url, bundle_id, out, progress))
+    print(store.pull(store_url, wanted_id, out, progress))
 
 
 def list_bundles(store_url: StoreUrl) -> None:
-    """Show a store's bundles, one a line, oldest first.
+    """Show a store's ids, one a line, oldest first.
 
     Try: rag-pipeline list s3://my-bucket/bundles
 
-    Each line has the id, the time of the push, the model, the engines, the contract and the gate's result.
+    Each line has the id, the time of the push, the model, engines, contract, gate and count of documents.
     """
-    from build_engines.store import transfer as store
-    from build_engines.store.listing import lines
+    from build_engines.store.listing import lines, pushes
 
-    for line in lines(found := store.bundles(store_url, progress)):
+    for line in lines(found := pushes(store_url, progress)):
         print(progress.printable(line))
     if not found:
         progress.note("This store holds no bundle; check its URL, or push one.")

@@ -11,13 +11,17 @@ import pytest
 from obstore.store import LocalStore
 
 from build_engines.store.backend import Backend
-from build_engines.store.transfer import bundles, pull, push
+from build_engines.store.listing import pushes
+from build_engines.store.transfer import pull, push
+from rag_documents.manifest import INDEX_PATH
+from rag_generator.bundle.contract import FEATURES, load_preset
 from rag_generator.bundle.loading import BUNDLE_PATH, read_manifest
 from rag_generator.bundle.manifest import seal
 from rag_generator.errors import BadInputError, BundleError, UnavailableError
 from tests.support import rollouts, s3
 from tests.support.building import contents, edit_json, flip_bit, reseal
 from tests.support.commands import run
+from tests.support.rollouts import index_into
 
 
 @dataclass
@@ -87,6 +91,7 @@ def test_pushing_an_id_again_changes_nothing(store, first, copy):
     bundle_id, before = push(first.out, store.url), store.listing()
     assert push(first.out, store.url) == push(built_elsewhere(copy), store.url) == bundle_id
     assert store.listing() == before
+    assert "golden results of another build" in rollouts.run("push", copy, store.url).stderr
 
 
 def test_the_store_itself_refuses_a_second_manifest(store):
@@ -220,7 +225,7 @@ def test_a_prefix_pulls_the_one_bundle_that_has_it(store, first, tmp_path):
     assert not (tmp_path / "other").exists()
 
 
-def test_a_role_that_may_not_list_can_push_and_pull(bucket, s3_port, first, tmp_path, monkeypatch):
+def test_a_role_that_may_not_list_can_push_and_pull(bucket, s3_port, first, copy, tmp_path, monkeypatch):
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", s3.UNLISTING_KEY)
     with s3.Link(s3_port, hides_absence=True) as link:
         through(link, monkeypatch)
@@ -228,13 +233,103 @@ def test_a_role_that_may_not_list_can_push_and_pull(bucket, s3_port, first, tmp_
         assert (push(first.out, bucket.url), bucket.listing()) == (bundle_id, before)
         pull(bucket.url, bundle_id, tmp_path / "out")
         assert contents(tmp_path / "out") == contents(first.out)
+        index_into(copy, MARCH)
+        pull(bucket.url, push(copy, bucket.url), tmp_path / "out")
+        assert contents(tmp_path / "out") == contents(copy)
         for call, remedy in (
-            (lambda: bundles(bucket.url), "grant them s3:ListBucket"),
+            (lambda: pushes(bucket.url), "grant them s3:ListBucket"),
             (lambda: pull(bucket.url, bundle_id[:12], tmp_path / "out"), "s3:ListBucket.* whole id"),
             (lambda: pull(bucket.url, "0" * 64, tmp_path / "out"), "s3:GetObject.* check the id"),
         ):
             with pytest.raises(BadInputError, match=remedy):
                 call()
+
+
+def test_list_tells_fitted_contracts_apart(folder, copy):
+    preset = load_preset("grounded")
+    for least, weight in ((0.25, 1.0), (0.5, 1.0), (0.5, 2.0)):
+        fit = {"fit": "off", "keep_right": 0.0, "weights": [weight] * len(FEATURES), "fitted_for": "0" * 16}
+        fitted = preset.model_copy(
+            update={
+                "confidence": preset.confidence.model_copy(update=fit),
+                "acceptance": preset.acceptance.model_copy(update={"min_confidence": least}),
+            }
+        )
+        (copy / BUNDLE_PATH / "contract.toml").write_text(fitted.to_toml(), "utf-8")
+        reseal(copy)
+        push(copy, folder.url)
+    shown = [line.split()[4] for line in rollouts.run("list", folder.url).stdout.splitlines()]
+    assert len(set(shown)) == 3
+    assert sorted(word.partition(":")[0] for word in shown) == [
+        f"grounded+min_confidence={least},weights" for least in (0.25, 0.5, 0.5)
+    ]
+
+
+MARCH = {"returns.md": "Return it within 30 days.", "hours.md": "We open at nine."}
+APRIL = {"returns.md": "Return it within 14 days."}
+
+
+def test_an_id_gives_back_its_documents_or_none(store, copy, tmp_path):
+    pushed = {push(copy, store.url): contents(copy)}
+    (bundle_id,), bundle_files = pushed, store.listing()
+    for documents in (MARCH, APRIL):
+        index_id = index_into(copy, documents)
+        assert push(copy, store.url) == f"{bundle_id}+{index_id}"
+        pushed[f"{bundle_id}+{index_id}"] = contents(copy)
+    assert [entry for entry in store.listing() if entry["path"].startswith(f"{bundle_id}/")] == bundle_files
+    for whole_id in (*pushed, *reversed(pushed)):
+        assert pull(store.url, whole_id, tmp_path / "served") == whole_id
+        assert contents(tmp_path / "served") == pushed[whole_id]
+    listed = {line.split()[0]: line for line in rollouts.run("list", store.url).stdout.splitlines()}
+    assert [listed[name].partition("documents: ")[2] for name in pushed] == ["", "2", "1"]
+
+
+def test_a_bundles_id_never_drops_the_index_that_it_was_pushed_with(folder, copy, tmp_path):
+    march = index_into(copy, MARCH)
+    bundle_id, _ = push(copy, folder.url).split("+")
+    assert pull(folder.url, bundle_id, tmp_path / "out") == f"{bundle_id}+{march}"
+    assert rollouts.run("list", folder.url).stderr == ""
+    index_into(copy, APRIL)
+    push(copy, folder.url)
+    with pytest.raises(BadInputError, match=f"{march}.*BUNDLE\\+INDEX"):
+        pull(folder.url, bundle_id, tmp_path / "out")
+    assert pull(folder.url, f"{bundle_id[:6]}+{march[:6]}", tmp_path / "out") == f"{bundle_id}+{march}"
+
+
+def test_an_index_that_the_store_lacks_outlives_a_new_bundle(folder, second, copy):
+    index_into(copy, MARCH)
+    before = contents(copy / INDEX_PATH)
+    result = rollouts.run("pull", folder.url, push(second.out, folder.url), "--out", copy)
+    assert result.returncode == 0 and "was kept" in result.stderr and contents(copy / INDEX_PATH) == before
+
+
+@pytest.mark.parametrize(
+    ("ending", "edit", "message"),
+    [
+        ("passages.sqlite", lambda data: data[:-1] + b"!", "passages.sqlite is corrupt"),
+        ("passages.sqlite", None, "passages.sqlite is missing"),
+        ("index.json", lambda data: data[:50], "index.json is damaged"),
+        ("index.json", lambda data: data.replace(b"hours.md", b"ours.md"), "does not match its id"),
+        ("index.json", None, "index.json is missing"),
+    ],
+)
+def test_a_damaged_index_replaces_nothing(ending, edit, message, folder, second, copy, tmp_path):
+    source = shutil.copytree(second.out, tmp_path / "source")
+    index_into(source, MARCH)
+    index_into(copy, APRIL)
+    whole_id, before = push(source, folder.url), contents(copy)
+    folder.change(ending, edit) if edit else folder.objects.delete(folder.key(ending))
+    with pytest.raises(BundleError, match=f"{message}.*Delete indexes/"):
+        pull(folder.url, whole_id, copy)
+    assert contents(copy) == before
+
+
+def test_a_damaged_index_is_not_pushed(folder, copy):
+    index_into(copy, MARCH)
+    flip_bit(copy / INDEX_PATH / "passages.sqlite")
+    with pytest.raises(BundleError, match=r"passages\.sqlite"):
+        push(copy, folder.url)
+    assert folder.listing() == []
 
 
 def through(link, monkeypatch):

@@ -5,6 +5,8 @@ import io
 import json
 import os
 import subprocess
+import tempfile
+from pathlib import Path
 from unittest import mock
 
 import httpx
@@ -26,6 +28,7 @@ def run(*arguments):
         mock.patch("sys.argv", arguments),
         contextlib.redirect_stdout(io.StringIO()) as stdout,
         contextlib.redirect_stderr(io.StringIO()) as stderr,
+        mock.patch("signal.signal"),  # a command's handlers would outlive it here
         pytest.raises(SystemExit) as ending,
     ):
         main()
@@ -39,6 +42,16 @@ def report_of(*arguments):
     report = json.loads(result.stdout)
     assert report["exit_status"] == result.returncode
     return report
+
+
+def index_into(repository, documents):
+    """Makes `documents`, a text for each file's name, the repository's index. Returns its id."""
+    with tempfile.TemporaryDirectory() as folder:
+        for name, text in documents.items():
+            Path(folder, name).write_text(text, encoding="utf-8")
+        result = run("index", folder, "--repository", repository)
+    assert result.returncode == 0, result.stderr
+    return result.stdout.strip()
 
 
 def metrics_of(server):
