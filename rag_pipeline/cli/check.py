@@ -18,7 +18,10 @@ def check(
     url: Annotated[str, typer.Argument(help="http(s)://HOST:PORT or grpc(s)://HOST:PORT.")],
     bundle: Annotated[
         str | None,
-        typer.Option(metavar="ID", help="Fail unless it serves this bundle. The first digits will do."),
+        typer.Option(
+            metavar="ID",
+            help="Fail unless it serves what `push` printed: BUNDLE or BUNDLE+INDEX. Starts will do.",
+        ),
     ] = None,
     quick: Annotated[
         bool,
@@ -39,7 +42,7 @@ def check(
     header: HeaderOption = None,
     cacert: CacertOption = None,
 ) -> None:
-    """Check one live server against its bundle's golden results.
+    """Check one live server against its bundle's golden results, and its index.
 
     Exit status: 0 it passed, 1 it is wrong or broken, 2 bad usage, 3 it is unreachable or slow.
     """
@@ -47,7 +50,7 @@ def check(
     if timeout is None:
         timeout = _QUICK_TIMEOUT if quick else DEFAULT_TIMEOUT
     with open_slot("The server", url, header, cacert, timeout) as slot:
-        report = check_slot(slot, bundle_id=bundle, quick=quick, min_extracted=least, progress=progress.bar)
+        report = check_slot(slot, wanted_id=bundle, quick=quick, min_extracted=least, progress=progress.bar)
     if as_json:
         print(report.to_json())
     else:

@@ -13,13 +13,11 @@ from rag_generator.bundle.manifest import (
     CONTRACT,
     GOLDEN,
     GOLDEN_LOGITS,
-    RERANKER,
-    RERANKER_TOKENIZER,
     TIMING_CACHE,
     TOKENIZER,
 )
 from rag_generator.version import DISTRIBUTION
-from rag_pipeline.rollout.description import Description, Manifest
+from rag_pipeline.rollout.description import Description, ReportedComponent
 
 # Each cause, and how to undo it where it was not meant.
 CAUSES = {
@@ -30,11 +28,14 @@ CAUSES = {
     "timing_cache": "Build with --timing-cache and the timing.cache of blue's bundle.",
     "tokenizer": "Put the tokenizer.json of blue's bundle beside the weights, and build again.",
     "contract": "Build with --contract and the contract.toml of blue's bundle.",
+    "documents": "Pull blue's id, or index blue's files again.",
     "versions": "Build and serve with blue's image or lock file.",
     "platform": "Serve on the same target, and the same class of CPU or GPU, as blue.",
     "environment": "Give these variables the same values in both slots.",
 }
+_MAIN = "weights"  # the component that every bundle has, whose facts need no owner in their names
 _HARDWARE = ("cpu_class", "gpu", "compute_capability")  # the other platform facts are versions
+_ENGINE_SIZES = ("limits.max_input_tokens", "limits.max_output_tokens", "limits.max_beam_width")
 _NOT_ENGINES = (CALIBRATION_CACHE, CONTRACT, GOLDEN, GOLDEN_LOGITS, TIMING_CACHE, TOKENIZER)
 
 
@@ -49,10 +50,10 @@ class Fact:
 
 def compare_facts(blue: Description, green: Description) -> list[Fact]:
     """Every fact of both slots, side by side."""
-    facts = [*_model_facts(blue.manifest, green.manifest), *_reranker_facts(blue.manifest, green.manifest)]
+    facts = [*_identity_facts(blue, green), *_component_facts(blue, green)]
     facts += _contract_facts(blue, green, facts)
-    facts += _calibration_facts(blue.manifest, green.manifest, facts)
-    facts += _build_facts(blue.manifest, green.manifest, facts)
+    facts += _calibration_facts(blue, green, facts)
+    facts += _build_facts(blue, green, facts)
     facts += _runtime_facts(blue, green)
     order = ["bundle", *CAUSES, "settings"]
     return sorted(facts, key=lambda fact: order.index(fact.topic))
@@ -62,32 +63,38 @@ def causes_of(facts: Sequence[Fact]) -> list[str]:
     return [cause for cause in CAUSES if any(fact.is_cause and fact.topic == cause for fact in facts)]
 
 
-def _model_facts(blue: Manifest, green: Manifest) -> Iterator[Fact]:
-    yield _fact("bundle", "id", blue.bundle_id, green.bundle_id, counts=False)
-    # The same weights may come from the hub or from a folder.
-    yield _fact("weights", "model", blue.source.model, green.source.model, counts=False)
-    yield _fact("weights", "revision", blue.source.revision, green.source.revision, counts=False)
-    yield _fact("weights", "SHA-256", blue.source.weights_sha256, green.source.weights_sha256)
-    yield _fact("precision", "precision", blue.precision, green.precision)
-    yield _fact("platform", "target", blue.target, green.target)
-    yield _fact("tokenizer", "SHA-256", blue.files.get(TOKENIZER), green.files.get(TOKENIZER))
+def _identity_facts(blue: Description, green: Description) -> Iterator[Fact]:
+    ours, theirs = blue.manifest, green.manifest
+    yield _fact("bundle", "id", ours.bundle_id, theirs.bundle_id, counts=False)
+    yield _fact("precision", "precision", ours.precision, theirs.precision)
+    yield _fact("platform", "target", ours.target, theirs.target)
+    if blue.index or green.index:
+        yield _fact("documents", "index id", blue.index_id, green.index_id)
 
 
-def _reranker_facts(blue: Manifest, green: Manifest) -> Iterator[Fact]:
-    ours, theirs = (slot.reranker.model_dump() if slot.reranker else {} for slot in (blue, green))
-    if not (ours or theirs):
-        return
-    same = ours.get("weights_sha256") == theirs.get("weights_sha256")
-    yield _fact("reranker", "model", ours.get("model"), theirs.get("model"), counts=not same)
-    yield _fact("reranker", "revision", ours.get("revision"), theirs.get("revision"), counts=False)
-    yield _fact("reranker", "SHA-256", ours.get("weights_sha256"), theirs.get("weights_sha256"))
-    tokenizers = blue.files.get(RERANKER_TOKENIZER), green.files.get(RERANKER_TOKENIZER)
-    yield _fact("reranker", "tokenizer SHA-256", *tokenizers, counts=same)
-    # Its statistics follow from its weights and tokenizer, and from the calibration questions.
-    data = {slot.calibration and slot.calibration.data_sha256 for slot in (blue, green)}
-    statistics = ours.get("statistics_sha256"), theirs.get("statistics_sha256")
-    unexplained = same and len(set(tokenizers)) == 1 and len(data) == 1
-    yield _fact("calibration", "reranker's statistics SHA-256", *statistics, counts=unexplained)
+def _component_facts(blue: Description, green: Description) -> Iterator[Fact]:
+    for cause in blue.components | green.components:
+        ours, theirs = (
+            slot.components[cause].origin.model_dump() if cause in slot.components else {}
+            for slot in (blue, green)
+        )
+        weights = _fact(cause, "SHA-256", ours.get("weights_sha256"), theirs.get("weights_sha256"))
+        # The same weights may come from the hub or from a folder.
+        yield _fact(cause, "model", ours.get("model"), theirs.get("model"), counts=weights.is_cause)
+        yield _fact(cause, "revision", ours.get("revision"), theirs.get("revision"), counts=False)
+        yield weights
+    for cause, one, other in _in_both(blue, green):
+        topic, name = ("tokenizer", "SHA-256") if cause == _MAIN else (cause, "tokenizer SHA-256")
+        yield _fact(topic, name, one.files.get(TOKENIZER), other.files.get(TOKENIZER))
+
+
+def _in_both(blue: Description, green: Description) -> list[tuple[str, ReportedComponent, ReportedComponent]]:
+    theirs = green.components
+    return [(cause, ours, theirs[cause]) for cause, ours in blue.components.items() if cause in theirs]
+
+
+def _of(cause: str, name: str) -> str:
+    return name if cause == _MAIN else f"{cause}'s {name}"
 
 
 def _contract_facts(blue: Description, green: Description, known: Sequence[Fact]) -> Iterator[Fact]:
@@ -96,54 +103,49 @@ def _contract_facts(blue: Description, green: Description, known: Sequence[Fact]
         for slot in (blue, green)
     )
     for fact in _facts("contract", ours, theirs):
-        follows = fact.name == "reading.reranker" and "reranker" in causes_of(known)
-        yield replace(fact, is_cause=False) if follows else fact
+        names_a_changed_component = fact.name.removeprefix("reading.") in causes_of(known)
+        yield replace(fact, is_cause=False) if names_a_changed_component else fact
 
 
-def _calibration_facts(blue: Manifest, green: Manifest, known: Sequence[Fact]) -> Iterator[Fact]:
-    ours, theirs = (slot.calibration.model_dump() if slot.calibration else {} for slot in (blue, green))
-    moved = bool(ours and theirs) and ours["statistics_sha256"] != theirs["statistics_sha256"]
+def _calibration_facts(blue: Description, green: Description, known: Sequence[Fact]) -> Iterator[Fact]:
+    ours, theirs = (
+        slot.manifest.calibration.model_dump() if slot.manifest.calibration else {} for slot in (blue, green)
+    )
+    statistics = [
+        _fact("calibration", _of(cause, "statistics SHA-256"), one.statistics_sha256, other.statistics_sha256)
+        for cause, one, other in _in_both(blue, green)
+    ]
+    moved = bool(ours and theirs) and any(fact.is_cause for fact in statistics)
     other_data = moved and ours["data_sha256"] != theirs["data_sha256"]
-    # Statistics also follow from the weights, and from the prompts and lengths that these two give.
-    explained = bool({"weights", "tokenizer", "contract"}.intersection(causes_of(known)))
-    for key, name, counts in (
-        ("questions", "questions", other_data),
-        ("data_sha256", "data SHA-256", other_data),
-        ("statistics_sha256", "statistics SHA-256", moved and not explained and not other_data),
-    ):
-        yield _fact("calibration", name, ours.get(key), theirs.get(key), counts)
+    for key, name in (("questions", "questions"), ("data_sha256", "data SHA-256")):
+        yield _fact("calibration", name, ours.get(key), theirs.get(key), counts=other_data)
+    # Statistics also follow from the weights, and from the prompts and lengths that the rest give.
+    explained = {*blue.components, *green.components, "tokenizer", "contract"}.intersection(causes_of(known))
+    for fact in statistics:
+        yield fact if moved and not explained and not other_data else replace(fact, is_cause=False)
 
 
-def _build_facts(blue: Manifest, green: Manifest, known: Sequence[Fact]) -> Iterator[Fact]:
+def _build_facts(blue: Description, green: Description, known: Sequence[Fact]) -> Iterator[Fact]:
     """How the engines were made, which matters only if their bytes differ and nothing else says why."""
-    same_kind = (blue.target, blue.precision) == (green.target, green.precision)
-    rebuilt = same_kind and _engines(blue) != _engines(green)
-    same_inputs = not any(
-        fact.blue != fact.green
-        and (
-            fact.topic == "calibration" or (fact.is_cause and fact.topic == "weights") or _sizes_engines(fact)
-        )
+    ours, theirs = blue.manifest, green.manifest
+    same_kind = (ours.target, ours.precision) == (theirs.target, theirs.precision)
+    other_inputs = any(
+        fact.blue != fact.green and (fact.topic == "calibration" or fact.name in _ENGINE_SIZES)
         for fact in known
     )
-    unexplained = rebuilt and same_inputs
-    timing = blue.files.get(TIMING_CACHE), green.files.get(TIMING_CACHE)
+    unexplained = False
+    for cause, one, other in _in_both(blue, green):
+        rebuilt = same_kind and _engines(one) != _engines(other)
+        unexplained |= rebuilt and not other_inputs and cause not in causes_of(known)
+        yield from _facts("precision", one.recipe, other.recipe, _of(cause, "recipe: {}"), counts=rebuilt)
+    timing = ours.files.get(TIMING_CACHE), theirs.files.get(TIMING_CACHE)
     yield _fact("timing_cache", "SHA-256", *timing, counts=unexplained)
-    yield from _facts("precision", blue.recipe, green.recipe, "recipe: {}", counts=rebuilt)
-    builders = ({DISTRIBUTION: slot.product_version, **slot.libraries} for slot in (blue, green))
+    builders = ({DISTRIBUTION: slot.product_version, **slot.libraries} for slot in (ours, theirs))
     yield from _facts("versions", next(builders), next(builders), "{} at the build", counts=unexplained)
 
 
-def _sizes_engines(fact: Fact) -> bool:
-    return fact.name in ("limits.max_input_tokens", "limits.max_output_tokens", "limits.max_beam_width")
-
-
-def _engines(manifest: Manifest) -> dict[str, str]:
-    """The T5's."""
-    return {
-        name: digest
-        for name, digest in manifest.files.items()
-        if name not in _NOT_ENGINES and not name.startswith(f"{RERANKER}/")
-    }
+def _engines(component: ReportedComponent) -> dict[str, str]:
+    return {name: digest for name, digest in component.files.items() if name not in _NOT_ENGINES}
 
 
 def _runtime_facts(blue: Description, green: Description) -> Iterator[Fact]:

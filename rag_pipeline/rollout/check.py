@@ -1,4 +1,4 @@
-"""Holds one live server to its bundle."""
+"""Holds one live server to its bundle and its index."""
 
 import dataclasses
 import json
@@ -6,12 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-import numpy as np
-
+from build_engines.store.ids import split_id
 from rag_evaluation.questions import Question
-from rag_generator.hashing import hash_bytes
 from rag_pipeline.rollout import matrix
-from rag_pipeline.rollout.description import Description, Runtime
+from rag_pipeline.rollout.description import Description, ReportedComponent
 from rag_pipeline.rollout.divergence import Token, first_fork
 from rag_pipeline.rollout.matrix import DEFAULTS, Case
 from rag_pipeline.rollout.running import Progress, Replies, SlotFailures, ask_all, no_progress
@@ -19,20 +17,17 @@ from rag_pipeline.rollout.slot import Slot, SlotError
 
 FORMAT_VERSION = 1
 
-# Bits are promised only for the release and platform that recorded them. Elsewhere near ties may flip.
-_LEAST_SAME_ELSEWHERE = 0.8
 # Hot sampling loses some answers by nature. A mode that loses this much more than the defaults is broken.
 _MOST_EXTRACTION_LOST = 0.5
-_EXAMPLES = 3
-_SHORTEST_PREFIX = 4  # of a bundle id
+_SHORTEST_PREFIX = 4  # of an id
 
-Outcome = Literal["ok", "warning", "failed", "unknown"]
+Grade = Literal["ok", "warning", "failed", "unknown"]
 
 
 @dataclass(frozen=True, slots=True)
 class Finding:
     subject: str
-    outcome: Outcome
+    outcome: Grade
     detail: str
 
 
@@ -40,6 +35,7 @@ class Finding:
 class CheckReport:
     url: str
     bundle_id: str | None = None
+    index_id: str | None = None
     findings: list[Finding] = field(default_factory=list)
 
     @property
@@ -59,7 +55,7 @@ class CheckReport:
 def check(
     slot: Slot,
     *,
-    bundle_id: str | None = None,
+    wanted_id: str | None = None,
     quick: bool = False,
     min_extracted: float | None = None,
     progress: Progress = no_progress,
@@ -67,8 +63,8 @@ def check(
     report = CheckReport(slot.url)
     try:
         described = slot.probe()
-        report.bundle_id = described.manifest.bundle_id
-        report.findings += _standing(described, bundle_id)
+        report.bundle_id, report.index_id = described.manifest.bundle_id, described.index_id
+        report.findings += _standing(described, wanted_id)
         if not quick:
             report.findings.append(_tokenizer(slot, described))
             report.findings += _answers(slot, described, min_extracted, progress)
@@ -82,30 +78,31 @@ def check(
 
 def _standing(described: Description, wanted_id: str | None) -> Iterator[Finding]:
     yield Finding("models", "ok", "Every model's process answers.")
-    served, runtime, golden = described.manifest.bundle_id, described.runtime, described.golden
-    prefix = served if wanted_id is None else wanted_id.strip().lower()
-    if served.startswith(prefix) and len(prefix) >= _SHORTEST_PREFIX:
-        yield Finding("bundle", "ok", served)
-    elif prefix and served.startswith(prefix):
-        detail = (
-            f"It serves {served}, but {prefix} is too short to tell; give {_SHORTEST_PREFIX} digits or more."
-        )
-        yield Finding("bundle", "failed", detail)
+    wanted_bundle, wanted_index = (None, None) if wanted_id is None else split_id(wanted_id)
+    yield _identity("bundle", described.manifest.bundle_id, wanted_bundle)
+    if described.index or wanted_index is not None:
+        yield _identity("index", described.index_id, wanted_index)
+    for component in described.components.values():
+        yield _at_load(component, described)
+
+
+def _identity(subject: str, served: str | None, wanted: str | None) -> Finding:
+    if served and (wanted is None or (served.startswith(wanted) and len(wanted) >= _SHORTEST_PREFIX)):
+        return Finding(subject, "ok", served)
+    if served and wanted and served.startswith(wanted):
+        fault = f"but {wanted} is too short to tell; give {_SHORTEST_PREFIX} digits or more"
     else:
-        yield Finding("bundle", "failed", f"It serves {served}, not {wanted_id or 'an empty id'}.")
-    is_elsewhere = runtime.platform != golden.platform
-    yield _at_load("golden logits", runtime.golden_digest == golden.logits.digest, is_elsewhere, runtime)
-    if golden.reranker:
-        recorded = hash_bytes(np.array([case.score for case in golden.reranker.scores], "<f4").tobytes())
-        # The server reports its target's platform, and the reranker runs on the CPU whatever the target.
-        is_elsewhere = is_elsewhere or golden.reranker.platform != golden.platform
-        yield _at_load("golden scores", runtime.reranker_golden_digest == recorded, is_elsewhere, runtime)
+        fault = f"not {wanted or 'an empty id'}"
+    return Finding(subject, "failed", f"It serves {served or 'none'}, {fault}.")
 
 
-def _at_load(subject: str, is_same: bool, is_elsewhere: bool, runtime: Runtime) -> Finding:
-    if is_same:
+def _at_load(component: ReportedComponent, described: Description) -> Finding:
+    subject, runtime = component.golden_name, described.runtime
+    if component.loaded_digest == component.recorded_digest:
         return Finding(subject, "ok", "At load, the engines gave the recorded bits.")
-    if runtime.golden_warning and is_elsewhere:
+    # A server reports only its target's platform, and a component may run on the CPU beside it.
+    is_as_recorded = runtime.platform == described.golden.platform == component.golden_platform
+    if runtime.golden_warning and not is_as_recorded:
         return Finding(subject, "warning", runtime.golden_warning)
     return Finding(subject, "failed", "The engines gave other bits on the recorded platform.")
 
@@ -163,22 +160,28 @@ def _golden_answers(described: Description, cases: Sequence[Case], replies: Repl
         other_bits += answer.logits_digest != recorded.logits_digest
         if (answer.text_output, answer.status) != (recorded.text_output, recorded.status):
             changed.append(
-                f"{case.question.id} gave {answer.text_output!r} ({answer.status}), "
+                f"{case.question.id} ({recorded.question!r}) gave {answer.text_output!r} ({answer.status}), "
                 f"not {recorded.text_output!r} ({recorded.status})."
             )
     if not changed and not other_bits:
         return Finding("golden answers", "ok", f"All {len(cases)} have the recorded text and logits.")
-    told = [
-        f"Of {len(cases)}, {len(changed)} changed and {other_bits} have other logits.",
-        *changed[:_EXAMPLES],
-    ]
-    if (golden.product_version, golden.platform) == (runtime.product_version, runtime.platform):
+    told = [f"Of {len(cases)}, {len(changed)} changed and {other_bits} have other logits.", *changed]
+    if golden.product_version != runtime.product_version:
+        told.append(f"Release {golden.product_version} recorded them, and this is {runtime.product_version}.")
+    elif golden.platform != runtime.platform:
+        told.append("Another platform recorded them.")
+    else:
+        told.append(
+            "This release and platform recorded them, so something else alters requests or replies. "
+            "Pull the bundle again, reinstall, and check the server with no proxy in between."
+        )
         return Finding("golden answers", "failed", " ".join(told))
-    told.append(
-        f"Another release or platform recorded them, so {_LEAST_SAME_ELSEWHERE:.0%} must stay the same."
-    )
-    enough = (len(cases) - len(changed)) / len(cases) >= _LEAST_SAME_ELSEWHERE
-    return Finding("golden answers", "warning" if enough else "failed", " ".join(told))
+    if changed:
+        told.append(
+            "To keep these answers, serve the bundle where and with what it was built. To accept new ones, "
+            "run `rag-pipeline build --force` here, and judge the result with `rag-pipeline compare`."
+        )
+    return Finding("golden answers", "failed" if changed else "warning", " ".join(told))
 
 
 def _mode(cases: Sequence[Case], replies: Replies, least: float) -> Finding:

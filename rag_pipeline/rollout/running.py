@@ -6,11 +6,11 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import TypeVar
 
 from rag_pipeline.rollout.matrix import Case
-from rag_pipeline.rollout.slot import Reply, Slot, SlotError
+from rag_pipeline.rollout.slot import Slot, SlotError, TimedAnswer
 
 T = TypeVar("T")
 
-Replies = dict[Case, Reply]
+Replies = dict[Case, TimedAnswer]
 # Called with a description and a count of steps; the context gives `advance(steps)`.
 Progress = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
 
@@ -41,7 +41,7 @@ def ask_all(
 ) -> list[Replies]:
     """Each slot's replies, with `concurrency` cases in flight. The first failure ends the run."""
 
-    def ask(case: Case) -> list[Reply]:
+    def ask(case: Case) -> list[TimedAnswer]:
         replies = on_each(slots, lambda slot: slot.ask(case))
         advance(1)
         return replies

@@ -35,7 +35,7 @@ class SlotError(PipelineError):
 
 
 @dataclass(frozen=True, slots=True)
-class Reply:
+class TimedAnswer:
     answer: Answer
     seconds: float
 
@@ -65,7 +65,7 @@ class Slot:
             self._stream(inputs)
         return description
 
-    def ask(self, case: Case) -> Reply:
+    def ask(self, case: Case) -> TimedAnswer:
         inputs = _inputs(case.question, case.options)
         with self._failing_as(f"on question {case.question.id} ({case.mode.name})"):
             start = time.perf_counter()
@@ -73,7 +73,7 @@ class Slot:
                 answer = self._stream(inputs)
             else:
                 answer = read_answer(self._infer("rag_pipeline", inputs), 0)
-            return Reply(answer, time.perf_counter() - start)
+            return TimedAnswer(answer, time.perf_counter() - start)
 
     def answer(self, question: Question, options: Mapping[str, float]) -> Answer:
         """With just these options. It waits for a full server, as `ask --input` does."""

@@ -76,6 +76,7 @@ def test_causes_are_what_differs_and_not_its_consequences(described, changes, ca
 
 
 ELSEWHERE = {"golden/platform/cpu_class": "aarch64 asimd"}
+EARLIER = {"golden/product_version": "0.0.1"}
 
 
 @pytest.mark.parametrize(
@@ -90,16 +91,9 @@ ELSEWHERE = {"golden/platform/cpu_class": "aarch64 asimd"}
             "warning",
         ),
         ({"golden/answers/0/logits_digest": "v1:0"}, "golden answers", "failed"),
-        (
-            {"golden/answers/0/text_output": "Paris", "golden/product_version": "0.0.1"},
-            "golden answers",
-            "warning",
-        ),
-        (
-            {f"golden/answers/{n}/text_output": "Paris" for n in range(7)} | ELSEWHERE,
-            "golden answers",
-            "failed",
-        ),
+        ({"golden/answers/0/logits_digest": "v1:0", **EARLIER}, "golden answers", "warning"),
+        ({"golden/answers/0/text_output": "Paris", **EARLIER}, "golden answers", "failed"),
+        ({"golden/answers/0/status": "other", **ELSEWHERE}, "golden answers", "failed"),
     ],
 )
 def test_check_holds_a_server_to_what_was_recorded(blue, described, monkeypatch, changes, subject, outcome):
@@ -111,3 +105,14 @@ def test_check_holds_a_server_to_what_was_recorded(blue, described, monkeypatch,
         subject: outcome
     }
     assert report.exit_status == (outcome == "failed")
+
+
+def test_a_release_that_changes_golden_answers_gets_them_all_named_and_a_remedy(blue, described, monkeypatch):
+    monkeypatch.setattr("rag_pipeline.rollout.matrix.DEFAULT_SAMPLE", 1)
+    changes = {f"golden/answers/{n}/text_output": f"Paris {n}" for n in range(5)}
+    with open_slot("server", blue.url, None, None, 120) as slot:
+        slot.probe = lambda: changed(described, changes | EARLIER)
+        (detail,) = (item.detail for item in check(slot).findings if item.outcome == "failed")
+    for number, recorded in enumerate(described["golden"]["answers"][:5]):
+        assert repr(recorded["question"]) in detail and f"Paris {number}" in detail
+    assert "Release 0.0.1 recorded them" in detail and "build --force" in detail
