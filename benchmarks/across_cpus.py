@@ -22,8 +22,8 @@ from benchmarks.fingerprints import REQUESTS, served
 from benchmarks.workload import built_repository
 from rag_generator.bundle.loading import BUNDLE_PATH, open_bundle
 from rag_generator.engines.onnx.engine import GraphEngine
-from rag_generator.pipeline import Pipeline
 from rag_generator.portable_math import exp, log
+from rag_generator.service import Service
 
 # The float operators of the FP32 graphs, by their number of inputs.
 _OPERATORS = {
@@ -36,7 +36,7 @@ def fingerprints(repository: Path) -> dict[str, str]:
     """What this CPU gives. `runs_on` is the only entry that is not a result."""
     bundle = open_bundle(repository / BUNDLE_PATH)
     with closing(GraphEngine(bundle.folder, bundle.manifest.shape, 1)) as engine:
-        (answer,) = Pipeline(engine, bundle.tokenizer, bundle.contract).answer([REQUESTS["greedy"]])
+        (answer,) = Service(engine, bundle.tokenizer, bundle.contract).answer([REQUESTS["greedy"]])
     found = served(repository) | {"On ONNX Runtime, greedy: logits_digest": answer.logits_digest}
     return found | {name: hashlib.sha256(result.tobytes()).hexdigest() for name, result in _float_operators()}
 

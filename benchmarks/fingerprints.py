@@ -10,8 +10,8 @@ from pathlib import Path
 
 from rag_generator.bundle.loading import BUNDLE_PATH
 from rag_generator.request import Request
-from rag_generator.service import Service
 from rag_generator.serving.settings import Settings
+from rag_generator.stored_service import StoredService
 
 _PASSAGES = (
     "The Øresund Bridge links Copenhagen with Malmö. It opened in July 2000.",
@@ -26,9 +26,9 @@ REQUESTS = {
 
 def served(repository: Path) -> dict[str, str]:
     """`runs_on` is the only entry that is not a result. Loading runs the golden check too."""
-    with closing(Service(repository / BUNDLE_PATH, Settings())) as service:
-        found = {"runs_on": service.pipeline.engine.runs_on}
-        for kind, answer in zip(REQUESTS, service.pipeline.answer(REQUESTS.values()), strict=True):
+    with closing(StoredService(repository / BUNDLE_PATH, Settings())) as service:
+        found = {"runs_on": service.engine.runs_on}
+        for kind, answer in zip(REQUESTS, service.answer(REQUESTS.values()), strict=True):
             found[f"As served, {kind}: raw_output"] = answer.raw_output
             found[f"As served, {kind}: logits_digest"] = answer.logits_digest
             found[f"As served, {kind}: score"] = answer.score.hex()

@@ -22,12 +22,13 @@ from rag_evaluation.confidence import auroc, expected_calibration_error
 from rag_evaluation.fitting import Fit
 from rag_evaluation.questions import Question, read_questions
 from rag_evaluation.scoring import RIGHT_F1, token_f1
-from rag_generator.answering.answer import answer_and_features
+from rag_generator.answering.answer import finding_of
+from rag_generator.answering.confidence import features as features_of
 from rag_generator.bundle.contract import FEATURES
 from rag_generator.bundle.loading import BUNDLE_PATH
 from rag_generator.request import Request
-from rag_generator.service import Service
 from rag_generator.serving.settings import Settings
+from rag_generator.stored_service import StoredService
 
 ANSWERABLE, UNANSWERABLE = ("nq", "squad"), ("nq-miss", "nq-near-miss", "squad-unanswerable")
 MIX = (*ANSWERABLE, *UNANSWERABLE)
@@ -57,10 +58,10 @@ def requests(questions: Sequence[Question]) -> list[Request]:
 
 
 def ours(repository: Path, files: Files) -> dict[str, float]:
-    with closing(Service(repository / BUNDLE_PATH, Settings())) as service:
+    with closing(StoredService(repository / BUNDLE_PATH, Settings())) as service:
 
         def ask(questions: list[Question]) -> list[Row]:
-            answers = service.pipeline.answer(requests(questions))
+            answers = service.answer(requests(questions))
             return [judged(q, a.text_output, a.confidence) for q, a in zip(questions, answers, strict=True)]
 
         return figures(files, ask, service.bundle.contract.acceptance.min_confidence or None)
@@ -124,12 +125,12 @@ def shipped_fit(repository: Path, files: Files) -> str:
     """SQuAD's one easy passage teaches nothing of retrieval, so the weights' proportions are fitted with a
     third of its rows. Their scale and the bias are then fitted on all rows."""
     rows = []
-    with closing(Service(repository / BUNDLE_PATH, Settings())) as service:
+    with closing(StoredService(repository / BUNDLE_PATH, Settings())) as service:
         for name in MIX:
-            jobs = service.pipeline.run(requests(files[name]))
+            jobs = service.run(requests(files[name]))
             for at, (question, job) in enumerate(zip(files[name], jobs, strict=True)):
-                text, features = answer_and_features(job.generation)
-                if features:
+                if text := (found := finding_of(job.generation)).choice.answer:
+                    features = features_of(job.generation, found)
                     rows.append(
                         (features, judged(question, text, 0).is_right, name != "squad" or at % 3 == 0)
                     )

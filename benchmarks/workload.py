@@ -3,17 +3,18 @@
 import subprocess
 import sys
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
 from benchmarks.peers.interface import Pair
 from rag_evaluation.questions import Question
-from rag_generator.bundle.loading import Bundle, open_reranker
+from rag_generator.bundle.loading import Bundle
 from rag_generator.errors import BadInputError, PipelineError
-from rag_generator.platform import default_threads
-from rag_generator.reading.prompt import PromptBuilder, Shortlist, finished
+from rag_generator.request import Request
+from rag_generator.serving.settings import Settings
+from rag_generator.stored_service import StoredService
 
 RESULTS = Path(__file__).parent / "results"
 NO_SHEDDING = {"RAG_PIPELINE_MAX_QUEUE_SECONDS": "300"}  # on a slow machine, 64 clients wait past the default
@@ -50,20 +51,23 @@ def built_repository(model: str, contract: str = "direct") -> Path:
 
 def rows_of(questions: Sequence[Question], bundle: Bundle, count: int) -> list[Row]:
     """`count` rows, from the one with the least work to the one with the most."""
-    builder, rows = PromptBuilder(bundle.tokenizer, bundle.contract), []
     sizes = {row: len(row.question) + sum(map(len, row.context or ())) for row in questions}
-    with ExitStack() as stack:
-        if reranker := open_reranker(bundle, default_threads()):
-            stack.enter_context(closing(reranker))
+    rows = []
+    with closing(StoredService(bundle.folder, Settings())) as service:
+        scored: list[Pair] = []
+        if reranker := service.reranker:
+            score = reranker.score
+
+            def noting(pairs):
+                scored.extend((pair.token_ids.tolist(), pair.question_length) for pair in pairs)
+                return score(pairs)
+
+            reranker.score = noting
         for row in spread(sorted(sizes, key=sizes.__getitem__), count):
-            prompt, pairs = finished(builder.read(row.question, row.context, reranker is not None)), []
-            if isinstance(prompt, Shortlist):
-                assert reranker and bundle.reranker
-                pairs = bundle.reranker.tokenizer.pairs(prompt.question, prompt.texts)
-                prompt = prompt.finish(reranker.score(pairs))
-            if len(prompt.ids):
-                plain = [(pair.token_ids.tolist(), pair.question_length) for pair in pairs]
-                rows.append(Row(row, prompt.ids.tolist(), plain))
+            (job,) = service.run([Request(row.question, row.context)])
+            if len(job.attempt.input_ids):
+                rows.append(Row(row, job.attempt.input_ids.tolist(), list(scored)))
+            scored.clear()
     return rows
 
 

@@ -31,8 +31,8 @@ from rag_generator.engines.interface import Engine, Reranker
 from rag_generator.engines.runtimes import RUNTIMES
 from rag_generator.errors import BundleError
 from rag_generator.hashing import hash_file
-from rag_generator.pipeline import Pipeline
 from rag_generator.request import Request
+from rag_generator.service import Service
 from rag_generator.version import PRODUCT_VERSION
 
 __all__ = ["BuildOptions", "build"]
@@ -114,8 +114,8 @@ class _Bundler:
             self.target.open_engine(self.folder, inputs.checkpoint.config.shape) as engine,
         ):
             questions = int8.evaluation if int8 else inputs.labelled if must_fit else []
-            pipeline = self._pipeline(engine, reranker, inputs.contract)
-            written = self._generations(pipeline, questions, options.precision) if questions else []
+            service = self._service(engine, reranker, inputs.contract)
+            written = self._generations(service, questions, options.precision) if questions else []
             accuracy = self._gate(questions, reference, written) if int8 else None
             contract = self._fitted(key, dict(zip(questions, written, strict=True)) if must_fit else None)
             with self.reporter.bar("Recording golden results"):
@@ -123,7 +123,7 @@ class _Bundler:
                 if inputs.reranker and reranker:
                     scores = golden_scores(reranker, inputs.reranker.checkpoint.tokenizer)
                 record_golden(
-                    self.folder, self._pipeline(engine, reranker, contract), self.target.name, scores
+                    self.folder, self._service(engine, reranker, contract), self.target.name, scores
                 )
         (self.folder / manifest.TOKENIZER).write_bytes(inputs.checkpoint.tokenizer_json.encode())
         (self.folder / manifest.CONTRACT).write_bytes(contract.to_toml().encode())
@@ -155,15 +155,15 @@ class _Bundler:
             part.reference(scratch / manifest.RERANKER) if part else nullcontext() as reranker,
             cpu.open_engine(scratch, checkpoint.config.shape) as engine,
         ):
-            pipeline = self._pipeline(engine, reranker, self.inputs.contract)
-            written = self._generations(pipeline, questions, "fp32")
+            service = self._service(engine, reranker, self.inputs.contract)
+            written = self._generations(service, questions, "fp32")
         shutil.rmtree(scratch, ignore_errors=True)
         return _texts(written)
 
-    def _pipeline(self, engine: Engine, reranker: Reranker | None, contract: BundleContract) -> Pipeline:
+    def _service(self, engine: Engine, reranker: Reranker | None, contract: BundleContract) -> Service:
         given = self.inputs.reranker
         reranking = (reranker, given.checkpoint.tokenizer) if reranker and given else None
-        return Pipeline(engine, self.inputs.tokenizer, contract, reranking=reranking)
+        return Service(engine, self.inputs.tokenizer, contract, reranking=reranking)
 
     def _gate(self, questions: list[Question], reference: list[str], written: list[Generation]) -> Accuracy:
         accuracy = gate.measure(questions, reference, _texts(written), self.inputs.options.max_loss)
@@ -171,10 +171,10 @@ class _Bundler:
         gate.enforce(accuracy)
         return accuracy
 
-    def _generations(self, pipeline: Pipeline, questions: list[Question], precision: str) -> list[Generation]:
+    def _generations(self, service: Service, questions: list[Question], precision: str) -> list[Generation]:
         """With nothing withheld, since an answer near the threshold would flip with no fault of INT8's."""
         with self.reporter.bar(f"Answering in {precision.upper()}", len(questions)) as advance:
-            jobs = pipeline.run(Request(one.question, one.context, min_confidence=0.0) for one in questions)
+            jobs = service.run(Request(one.question, one.context, min_confidence=0.0) for one in questions)
             return [job.generation for job in counted(jobs, advance)]
 
     def _fitted(self, key: str, written: dict[Question, Generation] | None) -> BundleContract:

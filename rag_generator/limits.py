@@ -12,7 +12,7 @@ if TYPE_CHECKING:  # the small Triton models import this module, and have no use
 
 
 class RowSize(NamedTuple):
-    text_bytes: int  # of the question and its passages
+    text_bytes: int  # of the question, its passages and their titles
     stop_bytes: int
     passages: int
     stop_words: int
@@ -22,7 +22,7 @@ class RowSize(NamedTuple):
     def of(cls, request: Request) -> Self:
         context, stops = request.context or (), request.stop_words
         text_bytes, stop_bytes = (
-            sum(len(t.encode()) for t in ts) for ts in ((request.question, *context), stops)
+            sum(len(t.encode()) for t in ts) for ts in ((request.question, *context, *request.titles), stops)
         )
         return cls(text_bytes, stop_bytes, len(context), len(stops), len(request.stop_token_ids))
 

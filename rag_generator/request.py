@@ -6,10 +6,11 @@ These two classes are the table of the pipeline's tensors. The server and the cl
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, NamedTuple, Self, TypedDict, get_type_hints
+from typing import Annotated, NamedTuple, TypedDict, get_type_hints
 
 from rag_generator.display import answer_html
 
+NOT_SCORED = -1000.0  # in `passage_scores`; far below any reranker's score, and a number that JSON can hold
 PADDING = -1  # fills the short rows of a tensor of whole numbers, as "" does those of a tensor of texts
 
 
@@ -43,6 +44,7 @@ class Request:
     stop_token_ids: Annotated[tuple[int, ...], Tensor("int32", -1, "end_id eos_token_id")] = ()
     min_confidence: Annotated[float | None, Tensor("float32", 1, "confidence_threshold")] = None
     return_logits: bool = False  # an input of rag_t5 alone
+    titles: tuple[str, ...] = ()  # of the first passages, or of all
 
 
 class Options(TypedDict, total=False):
@@ -59,14 +61,8 @@ class Options(TypedDict, total=False):
     min_confidence: float | None
 
 
-class _Cited:
-    """Holds the cited passage outside the fields, so that equality, `repr` and files are as the tensors."""
-
-    __slots__ = ("_passage",)
-
-
 @dataclass(frozen=True, slots=True)
-class Answer(_Cited):
+class Answer:
     """One row of `rag_pipeline`'s outputs, under the tensors' names."""
 
     text_output: Annotated[str, _TEXT]
@@ -81,18 +77,32 @@ class Answer(_Cited):
     num_output_tokens: Annotated[int, _COUNT]
     logits_digest: Annotated[str, _TEXT]
     bundle_id: Annotated[str, _TEXT]
-    # These are None from a repository that was written before they existed.
+    # These are None from a server that lacks them.
     confidence: Annotated[float | None, _REAL] = None
     passages_read: Annotated[tuple[int, ...] | None, Tensor("int32", -1)] = None
-
-    def quoting(self, context: str | Sequence[str] | None) -> Self:
-        """Internal. Keeps the cited one of the request's passages, for a notebook to show."""
-        if context is not None and (index := self.source[0]) >= 0:
-            object.__setattr__(self, "_passage", context if isinstance(context, str) else context[index])
-        return self
+    answer_type: str | None = None
+    quote: str | None = None
+    quote_source: tuple[int, int, int] | None = None
+    passage_scores: tuple[float, ...] | None = None
+    document: str | None = None
+    location: str | None = None
+    retrieved: tuple[str, ...] | None = None
+    index_id: str | None = None
+    threshold: float | None = None  # the `min_confidence` that this row was held to
+    calibrated: bool | None = None  # false where `confidence` is only the probability of the tokens
 
     def _repr_html_(self) -> str:
-        return answer_html(self, getattr(self, "_passage", ""))
+        facts = [f"{self.status} ({self.method})"]
+        if self.confidence is not None and self.raw_output:
+            what = "token probability, not calibrated," if self.calibrated is False else "confidence"
+            least = f", under the threshold {self.threshold:.2f}" if self.threshold else ""
+            facts.append(f"{what} {self.confidence:.2f}{least if self.method == 'low_confidence' else ''}")
+        passage, offset, _ = self.quote_source or (-1, -1, -1)
+        if passage >= 0:
+            facts.append(f"{self.document}, {self.location}" if self.document else f"passage {passage}")
+        index, start, end = self.source
+        marked = (start - offset, end - offset) if index == passage >= 0 else (0, 0)
+        return answer_html(self.text_output, self.quote or "", marked, facts)
 
 
 def _tensors(row: type) -> dict[str, Tensor]:

@@ -2,29 +2,23 @@
 
 import os
 import sys
-from collections import deque
-from collections.abc import Generator, Iterator, Sequence
-from concurrent.futures import Future
+from collections.abc import Generator, Sequence
 from pathlib import Path
 from typing import Self, Unpack
 from warnings import warn
 
 from tqdm import tqdm
 
-from rag_generator.answering.answer import answer_of
 from rag_generator.bundle.loading import BUNDLE_PATH
-from rag_generator.decoding.job import Job
 from rag_generator.errors import BadInputError
-from rag_generator.limits import RowSize, naming_row
+from rag_generator.limits import naming_row
 from rag_generator.request import Answer, Options, Request
-from rag_generator.service import Service
 from rag_generator.serving.settings import read_settings
+from rag_generator.stored_service import StoredService
 from rag_pipeline.client.client import count_rows, one_row
 from rag_pipeline.client.tensors import Context, request_tensors
 from rag_pipeline.triton.inputs import TensorRows
 
-# What one `ask_many` has in the service at a time: enough to fill batches, and too little to be shed.
-_ROWS_AHEAD, _BYTES_AHEAD = 8, 256 * 1024
 _QUIET_SECONDS = 2
 
 
@@ -50,7 +44,9 @@ class Reader:
                 "or use Client for a server's URL."
             )
         settings = read_settings({}, os.environ)
-        self._service = Service(folder, settings.model_copy(update={"threads": threads or settings.threads}))
+        self._service = StoredService(
+            folder, settings.model_copy(update={"threads": threads or settings.threads})
+        )
         self._is_closed = False
         if self._service.verdict and self._service.verdict.warning:
             warn(self._service.verdict.warning, stacklevel=2)
@@ -58,7 +54,7 @@ class Reader:
     def ask(self, question: str, context: Context = None, **options: Unpack[Options]) -> Answer:
         """`context` is a passage or a list of them. With None, `question` is the whole prompt."""
         [request] = self._requests(*one_row(question, context), options)
-        return self._service.ask([request])[0].quoting(request.context)
+        return next(self._service.answer([request]))
 
     def ask_many(
         self, questions: Sequence[str], contexts: Sequence[Context] | None = None, **options: Unpack[Options]
@@ -69,7 +65,7 @@ class Reader:
             with naming_row(row, len(requests)):
                 self._service.check(request)
         is_watched = "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
-        answers = self._answers(requests)
+        answers = self._service.answer(requests)
         return list(tqdm(answers, "Answering", len(requests), delay=_QUIET_SECONDS, disable=not is_watched))
 
     def stream(
@@ -77,8 +73,7 @@ class Reader:
     ) -> Generator[str | Answer, None, None]:
         """Yields the answer's text in pieces, and last the Answer, whose `text_output` is all of it."""
         [request] = self._requests(*one_row(question, context), options)
-        for item in self._service.stream(request):
-            yield item if isinstance(item, str) else item.quoting(request.context)
+        yield from self._service.stream(request)
 
     def close(self) -> None:
         """Finishes what was asked, and frees the engines."""
@@ -102,15 +97,3 @@ class Reader:
             return []
         rows = TensorRows(request_tensors(questions, contexts, options))
         return [rows[row] for row in range(len(rows))]
-
-    def _answers(self, requests: list[Request]) -> Iterator[Answer]:
-        pending: deque[tuple[Request, int, Future[list[Job]]]] = deque()
-        for row, request in enumerate(requests, 1):
-            pending.append((request, RowSize.of(request).text_bytes, self._service.submit([request])))
-            while pending and (
-                row == len(requests)
-                or len(pending) >= _ROWS_AHEAD
-                or sum(size for _, size, _ in pending) > _BYTES_AHEAD
-            ):
-                first, _, done = pending.popleft()
-                yield answer_of(done.result()[0].generation).quoting(first.context)

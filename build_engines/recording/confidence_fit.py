@@ -9,7 +9,8 @@ from build_engines.reporter import Reporter
 from rag_evaluation.fitting import Fit
 from rag_evaluation.questions import Question
 from rag_evaluation.scoring import RIGHT_F1, token_f1
-from rag_generator.answering.answer import answer_and_features
+from rag_generator.answering.answer import finding_of
+from rag_generator.answering.confidence import features
 from rag_generator.bundle.contract import BundleContract
 from rag_generator.decoding.generation import Generation
 from rag_generator.errors import BadInputError
@@ -62,9 +63,9 @@ def needs_fitting(contract: BundleContract, key: str, labelled: Sequence[Questio
 
 def fit_on(questions: Sequence[Question], generations: Sequence[Generation], reporter: Reporter) -> Fit:
     rows = [
-        (features, bool(question.answers) and token_f1(text, question.answers or ()) >= RIGHT_F1)
-        for question, (text, features) in zip(questions, map(answer_and_features, generations), strict=True)
-        if features
+        (features(one, found), bool(question.answers) and token_f1(text, question.answers or ()) >= RIGHT_F1)
+        for question, one in zip(questions, generations, strict=True)
+        if (text := (found := finding_of(one)).choice.answer)
     ]
     right = sum(is_right for _, is_right in rows)
     if min(right, len(rows) - right) < _LEAST_OF_A_KIND:

@@ -1,10 +1,12 @@
 """Records what a new bundle's tokenizer, engines and pipeline give, for every later load to be held to."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from rag_evaluation.question_sets import default_questions
 from rag_evaluation.questions import Question
+from rag_generator.answering.answer import answer_of
 from rag_generator.bundle.contract import BundleContract
 from rag_generator.bundle.golden_check import logits_bytes, run_cases
 from rag_generator.bundle.golden_results import (
@@ -23,8 +25,8 @@ from rag_generator.engines.interface import Reranker
 from rag_generator.engines.runtimes import RUNTIMES
 from rag_generator.errors import BadInputError
 from rag_generator.hashing import hash_bytes
-from rag_generator.pipeline import Pipeline
 from rag_generator.request import Request
+from rag_generator.service import Service
 from rag_generator.version import PRODUCT_VERSION
 
 # Where tokenizers differ: spaces, digits, normal forms, unknown letters, special tokens.
@@ -40,17 +42,17 @@ _ANSWERS = 8
 _STEPS = 4
 
 
-def record_golden(folder: Path, pipeline: Pipeline, target: str, reranker: GoldenReranker | None) -> None:
+def record_golden(folder: Path, service: Service, target: str, reranker: GoldenReranker | None) -> None:
     """Only the project's own questions are used, since a server shows its golden results to any caller."""
-    questions, tokenizer, contract = default_questions("evaluation"), pipeline.tokenizer, pipeline.contract
+    questions, tokenizer, contract = default_questions("evaluation"), service.tokenizer, service.contract
     cases = _cases(questions, tokenizer, contract)
-    logits = logits_bytes(run_cases(pipeline.engine, cases))
+    logits = logits_bytes(run_cases(service.engine, cases))
     golden = Golden(
         product_version=PRODUCT_VERSION,
         platform=RUNTIMES[target].platform_facts(),
         probes=[TokenizedText(text=text, ids=tokenizer.encode(text)) for text in _probe_texts(contract)],
         logits=GoldenLogits(digest=hash_bytes(logits), cases=cases),
-        answers=_answers(questions, pipeline),
+        answers=_answers(questions, service),
         reranker=reranker,
     )
     (folder / GOLDEN_LOGITS).write_bytes(logits)
@@ -93,22 +95,20 @@ def _cases(questions: Sequence[Question], tokenizer: Tokenizer, contract: Bundle
     return cases
 
 
-def _answers(questions: Sequence[Question], pipeline: Pipeline) -> list[GoldenAnswer]:
-    prompts = {}
+def _answers(questions: Sequence[Question], service: Service) -> list[GoldenAnswer]:
+    requests = []
     # A stride that meets every kind of question, and the retrievals of several passages too.
     for question in questions[::13][:_ANSWERS]:
-        request = Request(question.question, question.context)
-        try:
-            prompts[request] = pipeline.prompt_ids(request).tolist()
-        except BadInputError:
-            continue  # longer than a narrow contract allows
+        with suppress(BadInputError):  # longer than a narrow contract allows
+            service.check(request := Request(question.question, question.context))
+            requests.append(request)
     outputs = GoldenAnswer.model_fields.keys() - {"question", "context", "input_ids"}
     return [
         GoldenAnswer(
             question=request.question,
             context=list(request.context or ()),
-            input_ids=ids,
-            **{name: getattr(answer, name) for name in outputs},
+            input_ids=job.attempt.input_ids.tolist(),
+            **{name: getattr(answer_of(job.generation), name) for name in outputs},
         )
-        for (request, ids), answer in zip(prompts.items(), pipeline.answer(prompts), strict=True)
+        for request, job in zip(requests, service.run(requests), strict=True)
     ]

@@ -29,8 +29,7 @@ class _Place(NamedTuple):
 
     @property
     def quotation(self) -> Excerpt:
-        passage, offset, text = self.excerpt
-        return Excerpt(passage, offset + self.start, text[self.start : self.end])
+        return self.excerpt.part(self.start, self.end)
 
 
 class Citer:

@@ -6,27 +6,29 @@ from collections.abc import Sequence
 import numpy as np
 
 from rag_generator.answering.evidence import nearness_of_question
+from rag_generator.answering.findings import Finding
 from rag_generator.decoding.generation import Generation
 from rag_generator.portable_math import exp
 
 
-def features(generation: Generation, source: tuple[int, int, int]) -> list[float]:
-    """In the order of `contract.FEATURES`. `source` is the answer's citation."""
-    (passage, start, end), support = source, 0.0
-    for index, offset, text in generation.excerpts[:-1]:
-        if index == passage and offset <= start < offset + len(text):
-            support = nearness_of_question(generation.excerpts[-1].text, text, start - offset, end - offset)
+def features(generation: Generation, finding: Finding) -> list[float]:
+    """In the order of `contract.FEATURES`."""
+    place, support = finding.place, 0.0
+    if place and place.text == finding.choice.answer:
+        question = generation.excerpts[-1].text
+        support = nearness_of_question(question, place.layout.traced.text, place.first, place.past)
     relevance = max(generation.relevance, default=0.0)
     return [1.0, relevance, generation.refusal_odds, generation.chosen.log_probability, support]
 
 
-def confidence(generation: Generation, answer: str | None, source: tuple[int, int, int]) -> float:
+def confidence(generation: Generation, finding: Finding) -> float:
     """An FP32 value, the same on every CPU."""
     if not generation.candidates:
         return 0.0
     if not generation.weights:
         return _exp(min(generation.chosen.log_probability, 0.0))
-    return logistic(generation.weights, features(generation, source)) if answer else 0.0
+    weights = generation.weights.get(finding.answer_type) or generation.weights["phrase"]
+    return logistic(weights, features(generation, finding)[: len(weights)]) if finding.choice.answer else 0.0
 
 
 def logistic(weights: Sequence[float], values: Sequence[float]) -> float:

@@ -6,7 +6,15 @@ import tomllib
 from importlib import resources
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 import extractor
 from rag_generator.bundle.frozen import Sections, contract_keys, frozen_values
@@ -16,6 +24,7 @@ from rag_generator.suggestions import closest
 PRESETS = ("direct", "reasoned", "grounded")
 # Of the confidence, in the order of its weights. Stored bundles rest on this order and on their meanings.
 FEATURES = ("bias", "relevance", "refusal_odds", "log_probability", "support")
+WEIGHT_KEYS = {"phrase": "weights"} | {name: f"{name}_weights" for name in ("yes_no", "list", "passage")}
 MAX_BATCH_SIZE = 1024  # as the committed config.pbtxt files say
 
 Positive = Annotated[int, Field(ge=1)]
@@ -30,11 +39,13 @@ class PromptSection(_Section):
     template: str
     passage_separator: str
     tidy_question: bool
+    mend_typos: bool
+    yes_no_template: str
 
-    @field_validator("template")
+    @field_validator("template", "yes_no_template")
     @classmethod
-    def _has_both_places(cls, template: str) -> str:
-        for place in ("{context}", "{question}"):
+    def _has_both_places(cls, template: str, key: ValidationInfo) -> str:
+        for place in ("{context}", "{question}") if template or key.field_name == "template" else ():
             if template.count(place) != 1:
                 raise ValueError(f"it holds {place} {template.count(place)} times; write it exactly once")
         return template
@@ -42,7 +53,9 @@ class PromptSection(_Section):
 
 class ReadingSection(_Section):
     order: Literal["ranked", "given"]
+    structure: Literal["plain", "markdown"]
     reranker: str
+    selection: Literal["once", "staged"]
     max_windows: Annotated[int, Field(ge=1, le=256)]
 
 
@@ -52,6 +65,7 @@ class GenerationSection(_Section):
     temperature: Annotated[float, Field(ge=0)]
     top_k: Annotated[int, Field(ge=0)]
     top_p: Annotated[float, Field(gt=0, le=1)]
+    answer_types: bool
 
 
 class FallbackSection(_Section):
@@ -62,16 +76,24 @@ class AcceptanceSection(_Section):
     min_score: Annotated[float, Field(le=0)]
     max_unreadable_share: Share
     min_confidence: Share
+    require_support: bool
 
 
 class ConfidenceSection(_Section):
     refusal: str
     fit: Literal["off", "auto", "eval"]
     keep_right: Share
-    weights: list[float]
+    weights: list[float]  # of a phrase, and of any type that has none of its own
+    yes_no_weights: list[float]
+    list_weights: list[float]
+    passage_weights: list[float]
     fitted_for: str
 
-    @field_validator("weights")
+    @property
+    def weights_by_type(self) -> dict[str, list[float]]:
+        return {name: weights for name, key in WEIGHT_KEYS.items() if (weights := getattr(self, key))}
+
+    @field_validator(*WEIGHT_KEYS.values())
     @classmethod
     def _has_one_for_each_feature(cls, weights: list[float]) -> list[float]:
         if weights and len(weights) != len(FEATURES):

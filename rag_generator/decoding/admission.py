@@ -1,10 +1,11 @@
 """Who waits, who joins the batch next, and who is turned away. The scheduler's lock guards all of it."""
 
 import math
+import sys
 import time
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from rag_generator.decoding.job import Job
 from rag_generator.engines.interface import USUAL_BATCH_ROWS
@@ -24,6 +25,10 @@ class Capacity:
     max_queue_seconds: float = 10.0
     # Bounds how long new prompts hold up the running rows, and how many rows' keys are in memory at once.
     prompt_tokens_a_turn: int = 1024
+
+    def patient(self) -> "Capacity":
+        """For callers in this process, who have no other replica to try: rows wait, and none is refused."""
+        return replace(self, max_queue_rows=sys.maxsize, max_queue_seconds=math.inf)
 
 
 @dataclass(eq=False, slots=True)
@@ -69,11 +74,11 @@ class Pace:
         self.prompt_tokens, self.steps = Mean(), Mean()  # a row
 
     def seconds_left(self, job: Job) -> float:
-        seconds = max(min(self.steps.value, job.options.max_tokens) - job.steps, 1) * self.step.value
-        if job.unscored:
+        taken = job.attempt.steps if job.is_decoding else 0
+        seconds = max(min(self.steps.value, job.options.max_tokens) - taken, 1) * self.step.value
+        if not job.is_decoding:
             seconds += job.unscored_tokens * self.pair_token.value
-        if job.encoded is None:
-            seconds += (len(job.input_ids) or self.prompt_tokens.value) * self.prompt_token.value
+            seconds += (_prompt_tokens(job) or self.prompt_tokens.value) * self.prompt_token.value
         return seconds
 
 
@@ -174,7 +179,7 @@ class Queue:
             rows.append((submission, submission.waiting.popleft()))
             submission.has_started = True
             self._rows -= 1
-            tokens_left, backlog = tokens_left - len(job.input_ids), backlog + seconds
+            tokens_left, backlog = tokens_left - _prompt_tokens(job), backlog + seconds
             heavy, reranking = heavy + _is_heavy(submission, job), reranking + bool(job.unscored)
             deadline = min(deadline, submission.deadline)
             if submission.waiting:
@@ -193,6 +198,11 @@ class Queue:
         left = submission.deadline - now
         has_waited = now - submission.arrived > left / 3
         return has_waited and left < _MARGIN * self.pace.seconds_left(submission.waiting[0])
+
+
+def _prompt_tokens(job: Job) -> int:
+    """0 until the reranker has chosen them."""
+    return len(job.attempt.input_ids) if job.needs_encoding else 0
 
 
 def _is_heavy(submission: Submission, job: Job) -> bool:

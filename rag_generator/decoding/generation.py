@@ -52,22 +52,35 @@ class Generation:
     num_input_tokens: int
     bundle_id: str
     min_confidence: float = 0.0
-    weights: list[float] = field(default_factory=list)  # of the confidence; none leaves it uncalibrated
+    # Of the confidence, by type of answer. With none, it is not calibrated.
+    weights: dict[str, list[float]] = field(default_factory=dict)
+    answer_type: str = "phrase"  # that the question asks for
+    wants_steps: bool = False
+    has_answer_types: bool = False
+    may_run_on: bool = False  # past `max_tokens`, which the caller did not set, to a quotation's end
+    requires_support: bool = False
     relevance: list[float] = field(default_factory=list)  # the reranker's score for each passage's excerpt
     refusal_odds: float = 0.0  # the log-odds that the model would have declined
     candidates: list[Candidate] = field(default_factory=list)  # best first; none if the model was not asked
     choice: Choice | None = None  # set at the end
     retried: bool = False
     logits_digest: str = f"v1:{hashlib.sha256().hexdigest()}"  # of no logits, until there are some
+    is_second_look: bool = False
+    passage_scores: list[float] = field(default_factory=list)
+    others: list["Generation"] = field(default_factory=list)  # for a row's second and later questions
+    retrieved: list[str] = field(default_factory=list)  # the index's passages, as JSON
+    index_id: str = ""
     seconds: float = 0.0  # in the service, its queue included
 
     def to_json(self) -> str:
-        return json.dumps({name: getattr(self, name) for name in self.__slots__})
+        fields = {name: getattr(self, name) for name in self.__slots__}
+        return json.dumps(fields | {"others": [other.to_json() for other in self.others]})
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
         fields: dict[str, Any] = json.loads(text)
-        fields["excerpts"] = [Excerpt(*excerpt) for excerpt in fields["excerpts"]]
+        fields["excerpts"] = list(map(Excerpt.from_json, fields["excerpts"]))
+        fields["others"] = list(map(cls.from_json, fields["others"]))
         fields["candidates"] = [Candidate(*candidate) for candidate in fields["candidates"]]
         fields["choice"] = fields["choice"] and Choice(*fields["choice"])
         return cls(**fields)

@@ -1,209 +1,83 @@
-"""One row's way to its answer, a step at a time: the reranker's scores, the first try, then the retry."""
+"""One row in the scheduler's hands: it follows the row's plan, and holds what the engines must do next."""
 
-import hashlib
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from dataclasses import replace
-from typing import Any
 
-import numpy as np
-
-import extractor
-from extractor.stops import Stops
-from rag_generator.decoding.generation import Candidate, Choice, Generation, choose
-from rag_generator.decoding.guessing import guess
+from rag_generator.decoding.attempt import Attempt
+from rag_generator.decoding.generation import Generation
 from rag_generator.decoding.options import RowOptions
-from rag_generator.decoding.refusal import Refusal
-from rag_generator.decoding.search import BeamSearch, Hypothesis, Search, SingleSearch
-from rag_generator.decoding.setup import Setup
-from rag_generator.engines.interface import Decoded, Logits, Step, TokenIds
-from rag_generator.errors import NonFiniteLogitsError
-from rag_generator.reading.prompt import Prompt, Shortlist
+from rag_generator.engines.interface import Pair
 
-_LOWEST_SCORE = float(np.finfo(np.float32).min)
-_ONE_BEAM = np.zeros(1, dtype=np.int32)
+
+class Scoring:
+    """Pairs for the reranker, which may take them over several turns."""
+
+    def __init__(self, pairs: Iterable[Pair]) -> None:
+        self.unscored = deque(pairs)
+        self.scores: list[float] = []
+
+    @property
+    def is_done(self) -> bool:
+        return not self.unscored
+
+
+# Yields each piece of work, goes on once that is done, and returns the attempt that answers the row.
+Plan = Generator[Scoring | Attempt, None, Attempt]
 
 
 class Job:
-    generation: Generation  # from the time that there is a prompt
+    attempt: Attempt  # the one that is being decoded; at the end, the one that answers the row
 
-    def __init__(self, prompt: Prompt | Shortlist, options: RowOptions, setup: Setup) -> None:
-        self.options = options
-        self.input_ids: TokenIds = np.empty(0, dtype=np.int32)
-        self.encoded: Any = None  # set by the scheduler
-        self.hypotheses: list[Hypothesis] = []  # those behind the generation's candidates
-        self.steps = 0
+    def __init__(self, plan: Plan, options: RowOptions, is_light: bool) -> None:
+        """Light jobs have places of their own in the batch, so that long ones cannot starve them."""
+        self.options, self.is_light = options, is_light
+        self.unscored: deque[Pair] = deque()
         self.is_done = False
-        # Light jobs have places of their own in the batch, so that long ones cannot starve them.
-        usual = setup.contract.generation
-        self.is_light = options.max_tokens * options.beam_width <= usual.max_tokens * usual.beam_width
-        self._setup = setup
-        self._ending_ids = options.stop_token_ids | {setup.shape.end_token_id}
-        self._stops = Stops(options.stop_words)
-        self._longest_stop = max(map(len, options.stop_words), default=0)
-        self._blank_stops = [stop for stop in options.stop_words if stop.isspace()]
-        self._spoken = setup.spoken_tokens(options.stop_words)
-        self._digest = hashlib.sha256()
-        self._refusal: Refusal | None = None
-        self._is_looking_ahead = False
-        self._withheld: Choice | None = None
-        self._raw_logits: Logits | None = None
-        self._cache: Any = None
-        self._start(options.beam_width)
-        self.unscored = deque(setup.pairs(prompt) if isinstance(prompt, Shortlist) else ())
-        self._scores: list[float] = []
-        self._shortlist = prompt if isinstance(prompt, Shortlist) else None
-        if isinstance(prompt, Prompt):
-            self._read(prompt)
+        self.steps = 0  # of the attempts that have ended
+        self._plan = plan
+        self._task: Scoring | Attempt | None = None
+        self.proceed()
+
+    @property
+    def generation(self) -> Generation:
+        return self.attempt.generation
 
     @property
     def unscored_tokens(self) -> int:
         return sum(len(pair.token_ids) for pair in self.unscored)
 
     @property
-    def beams(self) -> int:
-        return len(self._search.running)
+    def needs_encoding(self) -> bool:
+        return isinstance(self._task, Attempt) and self._task.encoded is None
 
     @property
-    def streamable_text(self) -> str:
-        """The first try so far. Beams overtake each other, so they have none until they end."""
-        search = self._search
-        return search.running[0].text if isinstance(search, SingleSearch) and search.running else ""
+    def is_decoding(self) -> bool:
+        return isinstance(self._task, Attempt) and self._task.encoded is not None
 
     def take_scores(self, scores: Sequence[float]) -> None:
-        """Of the first of `unscored`. The last one settles the prompt."""
+        """Of the first of `unscored`."""
+        assert isinstance(self._task, Scoring)
         for score in scores:
             self.unscored.popleft()
-            self._scores.append(score)
-        if self._shortlist and not self.unscored:
-            shortlist, self._shortlist = self._shortlist, None
-            self._read(shortlist.finish(self._scores))
+            self._task.scores.append(score)
 
-    def next_step(self, most_guessed: int = 0) -> Step:
-        if self._refusal and self._is_looking_ahead:
-            return Step(self.encoded, self._cache, np.array([self._refusal.first_token], np.int32), _ONE_BEAM)
-        start, search = self._setup.shape.start_token_id, self._search
-        last = np.array([h.token_ids[-1] if h.token_ids else start for h in search.running], dtype=np.int32)
-        written = search.running[0].token_ids if isinstance(search, SingleSearch) else ()
-        guessed = guess(
-            self.input_ids, written, min(most_guessed, self.options.max_tokens - len(written) - 1)
-        )
-        return Step(self.encoded, self._cache, last, search.parents, guessed)
+    def proceed(self) -> None:
+        """Go on with the plan, if the work at hand is done."""
+        while not self.is_done and (self._task is None or self._task.is_done):
+            self.steps += self._task.steps if isinstance(self._task, Attempt) else 0
+            try:
+                self._task = next(self._plan)
+            except StopIteration as end:
+                self._task, self.attempt, self.is_done = None, end.value, True
+            if isinstance(self._task, Scoring):
+                self.unscored = self._task.unscored
+            elif self._task:
+                self.attempt = self._task
 
-    def confirmed(self, step: Step, decoded: Decoded) -> Iterator[Decoded]:
-        """`decoded`, then what it guessed for as long as `advance` chooses the guessed tokens."""
-        search = self._search
-        yield decoded
-        for token, following in zip(step.guess.tolist(), decoded.guessed, strict=False):
-            if not search.running or search.running[0].token_ids[-1] != token:
-                return
-            yield following
-
-    def advance(self, decoded: Decoded) -> None:
-        logits = np.ascontiguousarray(decoded.logits)
-        if not np.isfinite(logits).all():
-            raise NonFiniteLogitsError(
-                f"The model gave a non-finite logit at step {len(self._search.running[0].token_ids) + 1}, so "
-                "there is no answer. The weights overflow on this input: try the checkpoint with "
-                "--precision fp32, and calibrate on questions like this one."
-            )
-        self._digest.update(logits.data)
-        self._cache = decoded.cache
-        self.steps += 1
-        if self._refusal and self._is_looking_ahead:
-            self._refusal.look(logits[0])
-            self._is_looking_ahead, self._cache = False, None  # and so back to the first step
-            return
-        if self._refusal and not self._search.running[0].token_ids and self._refusal.needs_a_look(logits[0]):
-            self._is_looking_ahead = True
-            return
-        barred = self._barred(logits)
-        self._search.advance(barred, decoded.totals if barred is logits else ())
-        if not self._search.running:
-            self._conclude()
+    def end(self, seconds: float) -> None:
+        self.attempt.generation = replace(self.generation, seconds=seconds)
 
     def release(self) -> None:
-        """Drop the engine's tensors, which are most of a job's memory."""
-        self.encoded = self._cache = self._raw_logits = None
-
-    def _read(self, prompt: Prompt) -> None:
-        self.input_ids, self.generation = prompt.ids, self._setup.generation(prompt, self.options)
-        self.is_done = prompt.refusal is not None
-        if self._setup.refusal_ids and len(prompt.excerpts) > 1:  # a whole prompt has no template to offer it
-            self._refusal = Refusal(self._setup.refusal_ids, prompt.ids)
-
-    def _barred(self, logits: Logits) -> Logits:
-        self._raw_logits, running = logits, self._search.running
-        if not self._refusal or len(running[0].token_ids) > 1:
-            return logits
-        if not running[0].token_ids:
-            return self._refusal.bar_first(logits[0])[None]
-        started = (self._refusal.first_token,)
-        rows = zip(logits, running, strict=True)
-        return np.stack([self._refusal.bar_second(row) if h.token_ids == started else row for row, h in rows])
-
-    def _start(self, width: int) -> None:
-        self._cache = None
-        self._search: Search = (
-            BeamSearch(width, self.options, self._extend)
-            if width > 1
-            else SingleSearch(self.options, self._extend)
-        )
-
-    def _conclude(self) -> None:
-        # After a retry the first try comes last: where it was a guess, it may still be the only one.
-        self.hypotheses, added = self._search.finished + self.hypotheses, len(self._search.finished)
-        self.generation = replace(
-            self.generation,
-            candidates=[
-                Candidate(
-                    h.text, h.finish_reason, float(np.float32(max(h.score, _LOWEST_SCORE))), len(h.token_ids)
-                )
-                for h in self.hypotheses
-            ],
-            logits_digest=f"v1:{self._digest.hexdigest()}",
-            refusal_odds=self._refusal.odds if self._refusal else 0.0,
-        )
-        withheld = self._withheld and self._withheld._replace(candidate=self._withheld.candidate + added)
-        choice, retry_width = choose(self.generation, withheld), self._setup.contract.fallback.beam_width
-        # A token that a fine-tune added is a reply, even where the contract gives it no text.
-        is_signal = not self.hypotheses[0].text and self.hypotheses[0].token_ids[0] in self._setup.added_ids
-        if (
-            choice.is_accepted
-            or is_signal
-            or self.generation.retried
-            or retry_width <= self.options.beam_width
-        ):
-            self.generation, self.is_done = replace(self.generation, choice=choice), True
-            self.release()
-        else:
-            self._withheld = choice if choice.method == "low_score" else None
-            self.generation = replace(self.generation, retried=True)
-            self._start(retry_width)
-
-    def _extend(self, before: Hypothesis, token: int, log_probability: float, beam: int) -> Hypothesis:
-        token_ids = (*before.token_ids, token)
-        text, reason = before.text, "stop"
-        if token not in self._ending_ids:
-            text = (text + (self._spoken.get(token) or self._setup.tokenizer.piece(token))).lstrip()
-            if (cut := self._stopped(text, len(before.text))) is not None:
-                text = cut
-            else:
-                reason = "length" if len(token_ids) == self.options.max_tokens else ""
-        kept = before.logits
-        if self.options.return_logits and self._raw_logits is not None:
-            kept = (*kept, self._raw_logits[beam].copy())
-        return Hypothesis(token_ids, text, before.log_probability + log_probability, kept, reason)
-
-    def _stopped(self, text: str, known_length: int) -> str | None:
-        """`text` up to the stop that its new part completes, if there is one."""
-        start = max(known_length - self._longest_stop + 1, 0)
-        length, is_stopped = self._stops.clear_length(text[start:], more_to_come=False)
-        if is_stopped:
-            return text[: start + length]
-        if not any(stop in text[max(known_length - len(stop) + 1, 0) :] for stop in self._blank_stops):
-            return None
-        # White space is a stop only once the answer has begun, which the extractor alone can tell.
-        stream = extractor.StreamExtractor(self.generation.contract, prompt=self.generation.prompt)
-        stream.feed(text)
-        return text if stream.stopped else None
+        if isinstance(self._task, Attempt):
+            self._task.release()

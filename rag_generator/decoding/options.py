@@ -28,12 +28,17 @@ class RowOptions:
     stop_token_ids: frozenset[int]
     return_logits: bool
     min_confidence: float = 0.0
+    has_usual_length: bool = True  # the request has no `max_tokens`
 
 
 def resolve_options(request: Request, contract: BundleContract, vocab_size: int) -> RowOptions:
     limits, defaults = contract.limits, contract.generation
     if is_blank(request.question):
         raise BadInputError("text_input is empty; send a question.")
+    if any(request.titles[(passages := len(request.context or ())) :]):
+        raise BadInputError(
+            f"titles has {len(request.titles)} entries, and context has {passages}; send one title a passage."
+        )
     _check_stops(request, limits, vocab_size)
     # Sampling and beams exclude each other, so a request that asks for one sets the other's default aside.
     temperature = _given(request.temperature, 0.0 if (request.beam_width or 1) > 1 else defaults.temperature)
@@ -71,6 +76,7 @@ def resolve_options(request: Request, contract: BundleContract, vocab_size: int)
         stop_token_ids=frozenset((*contract.extraction.stop_token_ids, *request.stop_token_ids)),
         return_logits=request.return_logits,
         min_confidence=float(np.float32(least)),
+        has_usual_length=request.max_tokens is None,
     )
 
 

@@ -63,11 +63,14 @@ class Scheduler:
             self._changed.notify()
         return future
 
-    def close(self) -> None:
-        """Finish all that was submitted, then stop."""
+    def stop(self) -> None:
+        """The thread ends once it has finished all that was submitted."""
         with self._changed:
             self._closing = True
             self._changed.notify()
+
+    def close(self) -> None:
+        self.stop()
         self._thread.join()
 
     def _check_open(self) -> None:
@@ -104,8 +107,8 @@ class Scheduler:
         rows = [row for row in self._running if with_large or not row[0].is_large]
         started = time.monotonic()
         self._guarded(self._rerank, [row for row in rows if row[1].unscored])
-        self._guarded(self._encode, [(s, job) for s, job in rows if not job.unscored and job.encoded is None])
-        self._guarded(self._step, [row for row in rows if row[1].encoded is not None])
+        self._guarded(self._encode, [row for row in rows if row[1].needs_encoding])
+        self._guarded(self._step, [row for row in rows if row[1].is_decoding])
         seconds = time.monotonic() - started
         self._owed = seconds if any(submission.is_large for submission, _ in rows) else self._owed - seconds
         self._let_go()
@@ -135,6 +138,7 @@ class Scheduler:
         for (submission, job), own in groupby(taken, key=lambda item: item[0]):
             try:
                 job.take_scores(self._reranker.score([pair for _, pair in own]))
+                job.proceed()
             except Exception as error:
                 self._fail(submission, job, error)
             else:
@@ -142,7 +146,7 @@ class Scheduler:
         self._pace.pair_token.add(time.monotonic() - started, tokens)
 
     def _encode(self, rows: list[Row]) -> None:
-        prompts, started = [job.input_ids for _, job in rows], time.monotonic()
+        prompts, started = [job.attempt.input_ids for _, job in rows], time.monotonic()
         results = self._engine.encode(prompts)
         self._pace.prompt_token.add(time.monotonic() - started, tokens := sum(map(len, prompts)))
         self._pace.prompt_tokens.add(tokens, len(rows))
@@ -150,23 +154,24 @@ class Scheduler:
             if isinstance(result, EngineError):
                 self._fail(submission, job, result)
             elif not submission.is_over:
-                job.encoded = result
+                job.attempt.encoded = result
 
     def _step(self, rows: list[Row]) -> None:
         started, advanced = time.monotonic(), 0
-        spare = CHEAP_ROWS - sum(job.beams for _, job in rows)
-        steps = [job.next_step(spare // len(rows)) for _, job in rows]
+        spare = CHEAP_ROWS - sum(job.attempt.beams for _, job in rows)
+        steps = [job.attempt.next_step(spare // len(rows)) for _, job in rows]
         for (submission, job), step, result in zip(rows, steps, self._engine.step(steps), strict=True):
             if submission.is_over:
                 continue
             try:
                 if isinstance(result, EngineError):
                     raise result
-                for decoded in job.confirmed(step, result):
-                    job.advance(decoded)
+                for decoded in job.attempt.confirmed(step, result):
+                    job.attempt.advance(decoded)
                     advanced += 1
-                    if not job.is_done and submission.on_step:
+                    if not job.attempt.is_done and submission.on_step:
                         submission.on_step()
+                job.proceed()
             except Exception as error:
                 self._fail(submission, job, error)
             else:

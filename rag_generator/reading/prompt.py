@@ -1,23 +1,25 @@
 """Fits a question and its passages into the tokens that the encoder reads."""
 
 import re
-from collections.abc import Callable, Generator, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import TypeVar
 
 import numpy as np
 
 from rag_generator.bundle.contract import BundleContract
 from rag_generator.bundle.tokenizer import Tokenizer
-from rag_generator.characters import is_blank
 from rag_generator.engines.interface import TokenIds
 from rag_generator.errors import BadInputError
 from rag_generator.reading import ranking
 from rag_generator.reading.excerpts import NOT_A_PASSAGE, Excerpt
 from rag_generator.reading.normalising import mended, tidied
-from rag_generator.reading.selection import selected
+from rag_generator.reading.passages import Passages
+from rag_generator.reading.questions import Asked, wants_link
+from rag_generator.reading.shortlist import Shortlist
+from rag_generator.reading.typos import Typos
 from rag_generator.reading.windows import SMALLEST_WINDOW, Stitched, joined, windows
+from rag_generator.reading.work import Work, finished
 
 _PLACES = re.compile(r"(\{context\}|\{question\})")
 _CHARACTERS_A_TOKEN = 16  # no prose comes near this, so longer text is known not to fit without encoding it
@@ -25,12 +27,10 @@ _CHARACTERS_A_TOKEN = 16  # no prose comes near this, so longer text is known no
 _MOST_CHARACTERS_A_TOKEN = 64
 _LEAST_ROOM = 8  # tokens that the question must leave for passages
 
-_T = TypeVar("_T")
-Work = Generator[None, None, _T]  # pauses after each window, so that long texts can take turns
-
 
 @dataclass(frozen=True, slots=True)
 class Prompt:
+    asked: Asked
     text: str
     ids: TokenIds  # with the end token; empty where there is a refusal
     excerpts: tuple[Excerpt, ...]  # the caller's text that is in `text`, the question last
@@ -39,94 +39,102 @@ class Prompt:
     relevance: tuple[float, ...] = ()  # the reranker's score for each excerpt of a passage
 
 
-@dataclass(frozen=True, slots=True)
-class Shortlist:
-    """A prompt that waits for a reranker's score of each of `texts`."""
-
-    question: str
-    texts: list[str]
-    finish: Callable[[Sequence[float]], Prompt]
-
-
-def finished(work: Work[_T]) -> _T:
-    while True:
-        try:
-            next(work)
-        except StopIteration as end:
-            result: _T = end.value
-            return result
+def refused(asked: Asked, reason: str, truncated: bool = False) -> Prompt:
+    return Prompt(asked, "", np.empty(0, dtype=np.int32), (), truncated, reason)
 
 
 class PromptBuilder:
     def __init__(self, tokenizer: Tokenizer, contract: BundleContract) -> None:
         self._tokenizer = tokenizer
-        self._template = _PLACES.split(contract.prompt.template)
+        self._wording, self._reading = contract.prompt, contract.reading
         self._separator = contract.prompt.passage_separator
-        self._tidies = contract.prompt.tidy_question
-        self._reading = contract.reading
         self._most_tokens = contract.limits.max_input_tokens
         self._most_unreadable = contract.acceptance.max_unreadable_share
 
-    def build(self, question: str, context: Sequence[str] | None) -> Prompt:
-        """The prompt with no reranker's help."""
-        prompt = finished(self.read(question, context, reranks=False))
+    def build(self, question: str, context: Sequence[str] | None, titles: Sequence[str] = ()) -> Prompt:
+        """The prompt for a phrase, with no reranker's help."""
+        prompt = finished(self.read(Asked(question), context, titles, reranks=False))
         assert isinstance(prompt, Prompt)
         return prompt
 
-    def read(self, question: str, context: Sequence[str] | None, reranks: bool) -> Work[Prompt | Shortlist]:
-        """With no `context`, `question` is the whole prompt."""
-        question = question.strip()
-        if context is not None and self._tidies:
-            question = tidied(question)
-        room = self._room(question, context is not None)
-        if not self._is_readable(question):
-            return _refused("unreadable_input", truncated=True)
+    def read(
+        self, asked: Asked, context: Sequence[str] | None, titles: Sequence[str], reranks: bool
+    ) -> Work[Prompt | Shortlist]:
+        """With no `context`, the question is the whole prompt."""
+        question = asked.question.strip()
+        tidies = context is not None and self._wording.tidy_question
+        asked = asked._replace(question=tidied(question) if tidies else question)
+        room = self._room(asked, context is not None)
+        if not self._is_readable(asked.question):
+            return refused(asked, "unreadable_input", truncated=True)
         if context is None:
-            return self._encoded(question, question, [], truncated=False)
-        passages = {
-            index: Excerpt(index, len(text) - len(text.lstrip()), text.strip())
-            for index, text in enumerate(context)
-            if not is_blank(text)
-        }
-        if not passages:
-            return _refused("empty_context", truncated=False)
-        if not reranks and sum(len(one.text) for one in passages.values()) <= room * _CHARACTERS_A_TOKEN:
-            readable = [passage for passage in passages.values() if self._is_readable(passage.text)]
-            whole = self._filled(question, readable, truncated=len(readable) < len(passages))
-            if readable and len(whole.ids) <= self._most_tokens:
-                return whole
-        index, texts = ranking.Index(question), set()
-        for passage in passages.values():
-            for window in windows(passage):
-                if window.text not in texts and self._is_readable(window.text):
-                    index.add(window)
-                texts.add(window.text)
-                yield
+            return self._encoded(asked, asked.question, [], truncated=False)
+        passages = Passages(context, titles, self._reading.structure == "markdown")
+        if not passages.whole:
+            return refused(asked, "empty_context")
+        if not reranks and (prompt := self._unabridged(asked, passages, room)):
+            return prompt
+        shortlist = yield from self._ranked(asked, passages, room)
+        index, is_given = shortlist.index, self._reading.order == "given"
         if not index.windows:
-            return _refused("unreadable_input", truncated=True)
-        fit = partial(self._fitted, question, passages, texts, room)
-        is_given = self._reading.order == "given"
+            return refused(
+                asked, "unreadable_input" if shortlist.texts else "empty_context", bool(shortlist.texts)
+            )
         if not reranks:
-            return fit(index.windows if is_given else index.ranked())
+            return self.fitted(shortlist, index.windows if is_given else index.ranked())
         most = self._reading.max_windows
-        shortlist = self._fitting(question, index.windows[:most], room) if is_given else index.best(most)
+        if is_given:
+            shortlist.windows = self._fitting(asked.question, index.windows[:most], room)
+        else:
+            shortlist.windows = index.best(most, is_ranked=self._reading.selection == "staged")
+        return shortlist if shortlist.windows else refused(asked, "unreadable_input", truncated=True)
 
-        def finish(scores: Sequence[float]) -> Prompt:
-            prompt = fit(index.windows if is_given else selected(index, shortlist, scores))
-            scored = list(zip(shortlist, scores, strict=True))
-            return replace(prompt, relevance=tuple(_relevance(one, scored) for one in prompt.excerpts[:-1]))
+    def fitted(self, shortlist: Shortlist, best_first: list[Excerpt]) -> Prompt:
+        asked, room = shortlist.asked, shortlist.room
+        while chosen := self._fitting(asked.question, best_first, room):
+            truncated = {window.headed for window in chosen} != shortlist.texts
+            prompt = self._filled(asked, joined(chosen, shortlist.passages.whole), truncated)
+            if len(prompt.ids) <= self._most_tokens:
+                read = prompt.excerpts[:-1] if shortlist.scores else ()
+                return replace(prompt, relevance=tuple(map(shortlist.relevance, read)))
+            # Parts can take more tokens together than apart, where a template leaves no space between them.
+            room -= len(prompt.ids) - self._most_tokens
+        return refused(asked, "unreadable_input", truncated=True)
 
-        if not shortlist:
-            return _refused("unreadable_input", truncated=True)
-        return Shortlist(question, [mended(window.text) for window in shortlist], finish)
+    def _unabridged(self, asked: Asked, passages: Passages, room: int) -> Prompt | None:
+        whole = passages.whole.values()
+        if sum(len(one.text) for one in whole) > room * _CHARACTERS_A_TOKEN or passages.has_structure:
+            return None
+        readable = [passage for passage in whole if self._is_readable(passage.text)]
+        prompt = self._filled(asked, readable, truncated=len(readable) < len(whole))
+        return prompt if readable and len(prompt.ids) <= self._most_tokens else None
 
-    def _room(self, question: str, has_context: bool) -> int:
+    def _ranked(self, asked: Asked, passages: Passages, room: int) -> Work[Shortlist]:
+        texts: set[str] = set()
+        readable = []
+        typos = Typos(asked.question, self._is_common) if self._wording.mend_typos else None
+        for window in passages.windows(wants_link(asked.question)):
+            if window and (text := window.headed) not in texts:
+                texts.add(text)
+                if self._is_readable(window.text):
+                    readable.append(window)
+                if typos:
+                    typos.read(text)
+            yield
+        asked = asked._replace(question=typos.mended()) if typos else asked
+        index = ranking.Index(asked.question)
+        for window in readable:
+            index.add(window)
+            yield
+        return Shortlist(asked, room, passages, index, texts)
+
+    def _room(self, asked: Asked, has_context: bool) -> int:
         """The tokens left for passages. The question is never cut, so one that leaves none is refused."""
-        most = self._most_tokens - (_LEAST_ROOM if has_context else 0)
+        most, question = self._most_tokens - (_LEAST_ROOM if has_context else 0), asked.question
         if len(question) > most * _CHARACTERS_A_TOKEN:
             size = f"has {len(question):,} characters"
         else:
-            used = len(self._tokenizer.encode(self._fill(question, "") if has_context else question)) + 1
+            used = len(self._tokenizer.encode(self._fill(asked, "") if has_context else question)) + 1
             if used <= most:
                 return self._most_tokens - used
             size = f"takes {used:,} tokens" + (" with the prompt's template" if has_context else "")
@@ -136,32 +144,20 @@ class PromptBuilder:
             "It is never cut: shorten it, and send long text as context, which is cut to fit."
         )
 
-    def _fitted(
-        self,
-        question: str,
-        passages: dict[int, Excerpt],
-        texts: set[str],
-        room: int,
-        best_first: list[Excerpt],
-    ) -> Prompt:
-        """`texts` are those of all windows, chosen or not."""
-        while chosen := self._fitting(question, best_first, room):
-            truncated = {window.text for window in chosen} != texts
-            prompt = self._filled(question, joined(chosen, passages), truncated)
-            if len(prompt.ids) <= self._most_tokens:
-                return prompt
-            # Parts can take more tokens together than apart, where a template leaves no space between them.
-            room -= len(prompt.ids) - self._most_tokens
-        return _refused("unreadable_input", truncated=True)
-
     def _fitting(self, question: str, best_first: list[Excerpt], room: int) -> list[Excerpt]:
         """The best windows that fit whole, and the best parts of the first that does not."""
         chosen: list[Excerpt] = []
-        separator_cost, stitched = len(self._tokenizer.encode(self._separator)), Stitched()
+        separator_cost = len(self._tokenizer.encode(self._separator))
+        stitched: defaultdict[str, Stitched] = defaultdict(Stitched)
         characters = room * _MOST_CHARACTERS_A_TOKEN
         for window in best_first:
             length = len(window.text)
-            tokens = len(self._tokenizer.encode(mended(window.text))) * stitched.add(window.text) // length
+            text = window.text if window.heading in stitched else window.headed
+            tokens = (
+                len(self._tokenizer.encode(mended(text)))
+                * stitched[window.heading].add(window.text)
+                // length
+            )
             cost = max(tokens, 1) + (separator_cost if chosen else 0)
             if chosen and length > characters:
                 break
@@ -179,33 +175,24 @@ class PromptBuilder:
     def _is_readable(self, text: str) -> bool:
         return self._tokenizer.unreadable_share(text) <= self._most_unreadable
 
-    def _fill(self, question: str, context: str) -> str:
-        values = {"{question}": question, "{context}": context}
-        return "".join(values.get(part, part) for part in self._template)
+    def _is_common(self, word: str) -> bool:
+        return len(self._tokenizer.encode(word)) == 1
 
-    def _filled(self, question: str, excerpts: list[Excerpt], truncated: bool) -> Prompt:
-        stitched = Stitched()
-        new = [excerpt for excerpt in excerpts if stitched.add(excerpt.text)]
-        text = self._fill(question, self._separator.join(map(mended, stitched.texts)))
-        return self._encoded(text, question, new, truncated)
+    def _fill(self, asked: Asked, context: str) -> str:
+        template = self._wording.yes_no_template if asked.answer_type == "yes_no" else self._wording.template
+        values = {"{question}": asked.question, "{context}": context}
+        return "".join(values.get(part, part) for part in _PLACES.split(template))
 
-    def _encoded(self, text: str, question: str, excerpts: list[Excerpt], truncated: bool) -> Prompt:
+    def _filled(self, asked: Asked, excerpts: list[Excerpt], truncated: bool) -> Prompt:
+        """A heading is written once, before all that stands under it."""
+        stitched: defaultdict[str, Stitched] = defaultdict(Stitched)
+        new = [excerpt for excerpt in excerpts if stitched[excerpt.heading].add(excerpt.text)]
+        sections = (
+            (f"{heading}: " if heading else "") + self._separator.join(map(mended, under.texts))
+            for heading, under in stitched.items()
+        )
+        return self._encoded(asked, self._fill(asked, self._separator.join(sections)), new, truncated)
+
+    def _encoded(self, asked: Asked, text: str, excerpts: list[Excerpt], truncated: bool) -> Prompt:
         ids = np.array([*self._tokenizer.encode(text), self._tokenizer.end_token_id], dtype=np.int32)
-        return Prompt(text, ids, (*excerpts, Excerpt(NOT_A_PASSAGE, 0, question)), truncated)
-
-
-def _refused(reason: str, truncated: bool) -> Prompt:
-    return Prompt("", np.empty(0, dtype=np.int32), (), truncated, reason)
-
-
-def _relevance(excerpt: Excerpt, scored: list[tuple[Excerpt, float]]) -> float:
-    """The best score of the windows that it was made from."""
-    return max(
-        (
-            score
-            for window, score in scored
-            if window.passage == excerpt.passage
-            and -len(window.text) < window.start - excerpt.start < len(excerpt.text)
-        ),
-        default=min(score for _, score in scored),
-    )
+        return Prompt(asked, text, ids, (*excerpts, Excerpt(NOT_A_PASSAGE, 0, asked.question)), truncated)

@@ -60,14 +60,14 @@ class Index:
         self._subjects: dict[int, list[str]] = {}  # by passage
 
     def add(self, window: Excerpt) -> None:
-        found = terms(window.text)
+        found = terms(window.headed)
         count: Counter[_Term] = Counter(filter(self._wanted.__contains__, chain(found, pairwise(found))))
         self.windows.append(window)
         self._lengths.append(len(found))
         self._counts.append(count)
         self._spread.update({*found, *count})
         if window.passage not in self._subjects:
-            self._subjects[window.passage] = _subject(window.text)
+            self._subjects[window.passage] = _subject(window.headed)
 
     def ranked(self) -> list[Excerpt]:
         """The windows worth reading, best first. Ties keep the caller's order."""
@@ -79,8 +79,10 @@ class Index:
         }
         return [self.windows[at] for at in order if self.windows[at].passage in useful]
 
-    def best(self, count: int) -> list[Excerpt]:
-        """In the caller's order."""
+    def best(self, count: int, is_ranked: bool) -> list[Excerpt]:
+        """Best first, or else in the caller's order."""
+        if is_ranked:
+            return [self.windows[at] for at in self._linked_scores()[1][:count]]
         if len(self.windows) <= count:
             return self.windows
         return [self.windows[at] for at in sorted(self._linked_scores()[1][:count])]
@@ -101,7 +103,7 @@ class Index:
         best = scores[first]
         # A question often needs a second passage that it shares few words with, but whose subject the best
         # window or the question names: "Where was the author of X born?"
-        named = {*self.asked, *terms(self.windows[first].text)}
+        named = {*self.asked, *terms(self.windows[first].headed)}
         for at, window in enumerate(self.windows):
             if at == 0 or self.windows[at - 1].passage != window.passage:
                 link = self.link(window.passage, named)

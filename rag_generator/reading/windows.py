@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from rag_generator.reading.excerpts import Excerpt
 
 SMALLEST_WINDOW = 8  # characters
-_WINDOW_CHARACTERS = 1200  # about 280 tokens, so that a usual paragraph stays whole
+WINDOW_CHARACTERS = 1200  # about 280 tokens, so that a usual paragraph stays whole
 _WHOLE_WORD = r"(?<![a-zA-Z][-\xad])(?<![a-zA-Z][-\xad]\r)"  # no cut where a line's end has broken a word
 _BREAKS = [
     re.compile(pattern)
@@ -19,7 +19,7 @@ _BREAKS = [
 _LEAST_OVERLAP = 24  # characters; two texts can share fewer by chance
 
 
-def windows(passage: Excerpt, size: int = _WINDOW_CHARACTERS) -> Iterator[Excerpt]:
+def windows(passage: Excerpt, size: int = WINDOW_CHARACTERS) -> Iterator[Excerpt]:
     """Cut at the last paragraph, sentence or word break in the second half of each `size` characters."""
     text, start = passage.text, 0
     while start < len(text):
@@ -31,9 +31,8 @@ def windows(passage: Excerpt, size: int = _WINDOW_CHARACTERS) -> Iterator[Excerp
                     break
         window = text[start:end]
         if stripped := window.strip():
-            yield Excerpt(
-                passage.passage, passage.start + start + len(window) - len(window.lstrip()), stripped
-            )
+            first = start + len(window) - len(window.lstrip())
+            yield passage.part(first, first + len(stripped))
         start = end
 
 
@@ -41,12 +40,12 @@ def joined(chosen: list[Excerpt], passages: Mapping[int, Excerpt]) -> list[Excer
     """The best passage first, each one's windows in reading order, and neighbours made one."""
     rank = {index: at for at, index in enumerate(dict.fromkeys(window.passage for window in chosen))}
     whole: list[Excerpt] = []
-    for window in sorted(chosen, key=lambda window: (rank[window.passage], window.start)):
-        if whole and (last := whole[-1]).passage == window.passage:
+    for window in sorted(chosen, key=lambda window: (rank[window.passage], window.place)):
+        if whole and (last := whole[-1]).passage == window.passage and not window.layout:
             passage = passages[window.passage]
             start, end = last.start + len(last.text) - passage.start, window.start - passage.start
             if end - start <= SMALLEST_WINDOW and not (gap := passage.text[start:end]).strip():
-                whole[-1] = Excerpt(last.passage, last.start, last.text + gap + window.text)
+                whole[-1] = last._replace(text=last.text + gap + window.text)
                 continue
         whole.append(window)
     return whole

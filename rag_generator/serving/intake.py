@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from rag_generator.decoding.admission import Capacity, out_of_time, waited_too_long
 from rag_generator.errors import UnavailableError
-from rag_generator.reading.prompt import Work
+from rag_generator.reading.work import Work
 
 _SLICE_SECONDS = 0.02
 
@@ -23,7 +23,7 @@ class Reading:
 class Intake:
     """The smallest goes first, even in the middle of a larger one."""
 
-    def __init__(self, capacity: Capacity, most_bytes: int) -> None:
+    def __init__(self, capacity: Capacity, most_bytes: float) -> None:
         self._capacity, self._most_bytes = capacity, most_bytes
         self._changed = threading.Condition()
         self._work: dict[Reading, Work[None]] = {}
@@ -44,11 +44,14 @@ class Intake:
             self._work[reading] = work
             self._changed.notify()
 
-    def close(self) -> None:
-        """Finish all that was added, then stop."""
+    def stop(self) -> None:
+        """The thread ends once it has finished all that was added."""
         with self._changed:
             self._closing = True
             self._changed.notify()
+
+    def close(self) -> None:
+        self.stop()
         self._thread.join()
 
     def _run(self) -> None:

@@ -55,7 +55,7 @@ class Client(_Connected):
     ) -> Generator[str | Answer, None, None]:
         """Yields the answer's text in pieces, and last the Answer, whose `text_output` is all of it."""
         inputs = request_tensors(*one_row(question, context), options)
-        pieces = _Pieces(self.transport.url, context)
+        pieces = _Pieces(self.transport.url)
         with contextlib.closing(self.transport.stream("rag_pipeline_stream", inputs)) as responses:
             while not pieces.are_complete:
                 yield from pieces.take(next(responses, None))
@@ -94,7 +94,7 @@ class AsyncClient(_Connected):
     ) -> AsyncGenerator[str | Answer, None]:
         """For `async for`: the answer's text in pieces, and last the Answer."""
         inputs = request_tensors(*one_row(question, context), options)
-        pieces = _Pieces(self.transport.url, context)
+        pieces = _Pieces(self.transport.url)
         async with contextlib.aclosing(self.transport.astream("rag_pipeline_stream", inputs)) as responses:
             while not pieces.are_complete:
                 for item in pieces.take(await anext(responses, None)):
@@ -128,15 +128,15 @@ def count_rows(questions: Sequence[str], contexts: Sequence[Context] | None) -> 
 
 def _answers(outputs: Tensors, rows: int, contexts: Sequence[Context] | None) -> list[Answer]:
     given = [None] * rows if contexts is None else contexts
-    return [read_answer(outputs, row).quoting(context) for row, context in enumerate(given)]
+    return [read_answer(outputs, row) for row in range(len(given))]
 
 
 class _Pieces:
     """A stream's responses, as pieces of text and then the whole answer."""
 
-    def __init__(self, url: str, context: Context) -> None:
+    def __init__(self, url: str) -> None:
         self.are_complete = False
-        self._url, self._context = url, context
+        self._url = url
         self._pieces: list[str] = []
 
     def take(self, outputs: Tensors | None) -> Iterator[str | Answer]:
@@ -149,4 +149,4 @@ class _Pieces:
         if "status" in outputs and outputs["status"][0, 0]:
             self.are_complete = True
             whole = dataclasses.replace(read_answer(outputs, 0), text_output="".join(self._pieces))
-            yield whole.quoting(self._context)
+            yield whole

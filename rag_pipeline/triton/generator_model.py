@@ -17,8 +17,8 @@ from rag_generator.decoding.job import Job
 from rag_generator.engines.interface import Engine
 from rag_generator.engines.tensorrt.ignored_variables import ignored_variable_warnings
 from rag_generator.errors import BadInputError, PipelineError
-from rag_generator.service import Service
 from rag_generator.serving.settings import read_settings
+from rag_generator.stored_service import StoredService
 from rag_pipeline.triton import backend, logs
 from rag_pipeline.triton.inputs import TensorRows, refuse_misplaced_options, timeout_of
 from rag_pipeline.triton.mailboxes import Mailboxes
@@ -39,7 +39,7 @@ class GeneratorModel:
             for warning in ignored_variable_warnings(os.environ):
                 logs.log_event("warning", "ignored_variable", message=warning)
             settings = read_settings(backend.config_parameters(args), os.environ)
-            self._service = Service(folder, settings, plan_call, self._announce)
+            self._service = StoredService(folder, settings, plan_call, self._announce)
         except PipelineError as error:
             logs.log_event("error", "load_refused", message=str(error))
             raise error.with_traceback(None) from None
@@ -95,7 +95,7 @@ class GeneratorModel:
             assert self._metrics
             for job in jobs:
                 self._metrics.generated(job.generation, responder.request_id)
-            responder.succeed(jobs, self._service.pipeline)
+            responder.succeed(jobs, self._service)
         except Exception as error:
             self._fail(responder, error)
 
@@ -125,7 +125,7 @@ def _stream_address(inputs: backend.Tensors) -> tuple[str, str]:
         owner, stream = json.loads(inputs["stream_address"][0, 0])
     except (ValueError, TypeError, IndexError):
         raise BadInputError(
-            "stream_address is internal; leave it out, and responder rag_pipeline_stream."
+            "stream_address is internal; leave it out, and call rag_pipeline_stream."
         ) from None
     return str(owner), str(stream)
 

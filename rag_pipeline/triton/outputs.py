@@ -10,7 +10,7 @@ from rag_generator.request import OUTPUTS, PADDING, Answer
 
 if TYPE_CHECKING:
     from rag_generator.decoding.job import Job
-    from rag_generator.pipeline import Pipeline
+    from rag_generator.service import Service
 
 
 def text_column(texts: Iterable[str]) -> NDArray[np.object_]:
@@ -35,7 +35,7 @@ def answer_tensors(answers: Sequence[Answer], wanted: Collection[str]) -> dict[s
 
 
 def generator_tensors(
-    jobs: Sequence["Job"], pipeline: "Pipeline", wanted: Collection[str]
+    jobs: Sequence["Job"], service: "Service", wanted: Collection[str]
 ) -> dict[str, NDArray[Any]]:
     tensors: dict[str, NDArray[Any]] = {}
     if "draft" in wanted:
@@ -45,23 +45,23 @@ def generator_tensors(
     if "logits_digest" in wanted:
         tensors["logits_digest"] = text_column(job.generation.logits_digest for job in jobs)
     if any(job.options.return_logits for job in jobs):
-        tensors |= _traces(jobs, pipeline, "logits" in wanted)
+        tensors |= _traces(jobs, service, "logits" in wanted)
     return tensors
 
 
-def _traces(jobs: Sequence["Job"], pipeline: "Pipeline", with_logits: bool) -> dict[str, NDArray[Any]]:
+def _traces(jobs: Sequence["Job"], service: "Service", with_logits: bool) -> dict[str, NDArray[Any]]:
     """Of each row's best candidate. A row that the model was not asked is all padding."""
-    best = [job.hypotheses[0] if job.hypotheses else None for job in jobs]
+    best = [job.attempt.hypotheses[0] if job.attempt.hypotheses else None for job in jobs]
     tensors = {}
     for side, ids in (
-        ("input", [job.input_ids.tolist() for job in jobs]),
+        ("input", [job.attempt.input_ids.tolist() for job in jobs]),
         ("output", [hypothesis.token_ids if hypothesis else () for hypothesis in best]),
     ):
-        names = [[pipeline.tokenizer.name(token_id).encode() for token_id in row] for row in ids]
+        names = [[service.tokenizer.name(token_id).encode() for token_id in row] for row in ids]
         tensors[f"{side}_ids"] = _padded(ids, PADDING, np.int32)
         tensors[f"{side}_tokens"] = _padded(names, b"", np.object_)
     if with_logits:
-        shape = (*tensors["output_ids"].shape, pipeline.engine.shape.vocab_size)
+        shape = (*tensors["output_ids"].shape, service.engine.shape.vocab_size)
         tensors["logits"] = np.zeros(shape, dtype=np.float32)
         for row, hypothesis in zip(tensors["logits"], best, strict=True):
             for position, values in enumerate(hypothesis.logits if hypothesis else ()):

@@ -5,8 +5,7 @@ from typing import Any
 from rag_generator.decoding.generation import Generation
 from rag_generator.decoding.job import Job
 from rag_generator.errors import BadInputError
-from rag_generator.pipeline import Pipeline
-from rag_generator.service import OnText
+from rag_generator.service import OnText, Service
 from rag_pipeline.triton import backend
 from rag_pipeline.triton.mailboxes import Mailboxes, Update
 from rag_pipeline.triton.outputs import generator_tensors
@@ -37,8 +36,8 @@ class Responder:
                 "the input return_logits, and description needs describe."
             )
 
-    def succeed(self, jobs: list[Job], pipeline: Pipeline) -> None:
-        self.send(generator_tensors(jobs, pipeline, self.wanted))
+    def succeed(self, jobs: list[Job], service: Service) -> None:
+        self.send(generator_tensors(jobs, service, self.wanted))
 
     def fail(self, error: Exception) -> None:
         self._sender.send(backend.error_reply(error, self.request_id), backend.FINAL)
@@ -61,7 +60,7 @@ class StreamResponder(Responder):
         first = {} if start else {"unfinished": generation.to_json()}
         self._mailboxes.post(self._owner, self._stream, {"pieces": [(start, piece)], **first})
 
-    def succeed(self, jobs: list[Job], pipeline: Pipeline) -> None:
+    def succeed(self, jobs: list[Job], service: Service) -> None:
         update: Update = {"finished": jobs[0].generation.to_json()}
         self._mailboxes.post(self._owner, self._stream, update, is_last=True)
 

@@ -29,7 +29,8 @@ def answered(repository, rows, **options):
     ]
     with in_process(repository) as pipeline:
         return [
-            (job.input_ids, job.hypotheses[-1], answer_of(job.generation)) for job in pipeline.run(requests)
+            (job.attempt.input_ids, job.attempt.hypotheses[-1], answer_of(job.generation))
+            for job in pipeline.run(requests)
         ]
 
 

@@ -59,7 +59,7 @@ def test_a_second_process_compiles_nothing_and_loads_no_onnx_runtime(repository,
     script = """
 import pathlib, sys
 from rag_generator.engines.kernels import program
-from rag_generator.service import Service
+from rag_generator.stored_service import StoredService
 from rag_generator.serving.settings import Settings
 if sys.argv[2] == "second":
     program.compile_module = None

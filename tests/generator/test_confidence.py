@@ -16,9 +16,9 @@ from rag_generator.answering.stream import AnswerStream
 from rag_generator.bundle.contract import FEATURES, parse_contract
 from rag_generator.bundle.tokenizer import Tokenizer
 from rag_generator.errors import BadInputError
-from rag_generator.pipeline import Pipeline
 from rag_generator.request import Request
-from tests.support.scripted import END, ScriptedEngine, scripted_pipeline
+from rag_generator.service import Service
+from tests.support.scripted import END, ScriptedEngine, flan_tokenizer, scripted_pipeline
 
 PASSAGE = "The capital is Oslo, and not Bergen."
 BARRED = '[confidence]\nrefusal = "unanswerable"\n'
@@ -79,7 +79,7 @@ def test_weights_of_another_number_are_refused():
 def test_a_threshold_withholds_and_changes_nothing_else(least):
     free, held = answer("Oslo", "Bergen"), answer("Oslo", "Bergen", min_confidence=least)
     withheld = replace(free, text_output="", status="no_answer", method="low_confidence", source=(-1,) * 3)
-    assert held == (withheld if free.confidence < least else free)
+    assert replace(held, threshold=0.0) == (withheld if free.confidence < least else free)
 
 
 def test_the_threshold_is_inclusive_and_a_request_overrides_the_contracts():
@@ -127,8 +127,8 @@ class Unsure(ScriptedEngine):
 
 
 def test_a_retry_never_puts_a_long_copy_in_a_withheld_answers_place():
-    pipeline = scripted_pipeline(contract="[acceptance]\nmin_score = -0.2")
-    pipeline.engine = Unsure("No", PASSAGE)
+    contract = parse_contract("[acceptance]\nmin_score = -0.2")
+    pipeline = Service(Unsure("No", PASSAGE), flan_tokenizer(), contract)
     [result] = pipeline.answer([Request("Is it Bergen?", (PASSAGE,))])
     assert (result.status, result.raw_output) == ("no_answer", "No")
     assert result.method.endswith("low_score")
@@ -142,7 +142,7 @@ def test_an_added_special_token_is_a_reply_and_gets_no_retry(contract, method):
     plain.add_special_tokens(["<no_answer>"])
     engine = ScriptedEngine("", "Oslo")
     engine.scripts[0] = (plain.token_to_id("<no_answer>"), END)
-    pipeline = Pipeline(engine, Tokenizer(plain.to_str(), END), parse_contract(contract))
+    pipeline = Service(engine, Tokenizer(plain.to_str(), END), parse_contract(contract))
     [result] = pipeline.answer([Request("Which?", (PASSAGE,))])
     assert (result.text_output, result.status) == ("", "no_answer")
     assert result.method.startswith(method)

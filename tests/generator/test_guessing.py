@@ -8,8 +8,8 @@ from rag_generator.bundle.loading import BUNDLE_PATH
 from rag_generator.decoding import scheduler
 from rag_generator.decoding.guessing import guess
 from rag_generator.request import Request
-from rag_generator.service import Service
 from rag_generator.serving.settings import Settings
+from rag_generator.stored_service import StoredService
 
 PASSAGE = (
     "The unleaded fuel depot lies north of the river. The bridge was designed by Dorman Long and Company of "
@@ -45,15 +45,15 @@ def test_the_guess_follows_the_longest_match(written, count, expected):
 
 @pytest.mark.parametrize("which", ["repository", "grounded_repository"])
 def test_guessing_saves_steps_and_changes_no_answer_or_stream(which, request, monkeypatch):
-    with closing(Service(request.getfixturevalue(which) / BUNDLE_PATH, Settings())) as service:
-        engine, steps = service.pipeline.engine, []
+    with closing(StoredService(request.getfixturevalue(which) / BUNDLE_PATH, Settings())) as service:
+        engine, steps = service.engine, []
         step = engine.step
         monkeypatch.setattr(engine, "step", lambda rows: steps.append(1) or step(rows))
 
         def observed():
             steps.clear()
             jobs = [service.submit([row]).result()[0] for row in REQUESTS]
-            logits = [[row.tobytes() for row in job.hypotheses[0].logits] for job in jobs]
+            logits = [[row.tobytes() for row in job.attempt.hypotheses[0].logits] for job in jobs]
             *pieces, _ = service.stream(replace(REQUESTS[0], return_logits=False))
             return ([replace(job.generation, seconds=0) for job in jobs], logits, pieces), len(steps)
 

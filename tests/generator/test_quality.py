@@ -121,8 +121,8 @@ def test_beam_search_finds_transformers_best_sequence(fp32_repository, count):
     same = 0
     for job in jobs:
         ids = tokenizer(job.generation.prompt).input_ids
-        assert ids == job.input_ids.tolist()
+        assert ids == job.attempt.input_ids.tolist()
         best = reference.generate(torch.tensor([ids]), num_beams=4, max_new_tokens=64)[0, 1:].tolist()
-        same += best == list(job.hypotheses[0].token_ids)
+        same += best == list(job.attempt.hypotheses[0].token_ids)
     print(f"\nFour beams: Transformers' best sequence on {same} of {count}")
     assert same >= 0.99 * count

@@ -8,7 +8,7 @@ import pytest
 from benchmarks.bystander import QUESTION, repetitive
 from rag_generator.answering.answer import answer_of
 from rag_generator.request import Request
-from tests.support.scripted import scripted_pipeline
+from tests.support.scripted import job_of, scripted_pipeline
 
 
 def calls(work, *arguments):
@@ -22,7 +22,7 @@ def test_reading_is_linear_and_citing_is_bounded(written):
     pipeline = scripted_pipeline(written)
     for name, passages in repetitive(seed=0, count=15, largest=100_000):
         request = Request(QUESTION, tuple(passages))
-        _, reading = calls(pipeline.job, request, pipeline.options(request))
+        _, reading = calls(job_of, pipeline, request)
         assert reading < 100_000 + 10 * sum(map(len, passages)) + 200 * len(passages), name
         (job,) = pipeline.run([request])
         answer, citing = calls(answer_of, job.generation)

@@ -5,7 +5,7 @@ import queue
 from rag_generator.decoding.admission import Capacity, Submission
 from rag_generator.decoding.scheduler import Scheduler
 from rag_generator.request import Request
-from tests.support.scripted import scripted_pipeline
+from tests.support.scripted import job_of, scripted_pipeline
 
 QUESTION = "Who repaired the lighthouse?"
 FILLER = [f"Barley field number {number} lay fallow that year." for number in range(500)]
@@ -42,7 +42,7 @@ def test_long_passages_are_scored_in_turns_and_hold_up_nobody():
     def submit(_):
         for name, context in (("long", long), ("longer", long), ("short", (FILLER[0],))):
             request = Request(QUESTION, context)
-            job = pipeline.job(request, pipeline.options(request))
+            job = job_of(pipeline, request)
             scheduler.submit(Submission([job], lambda _, name=name: ended.put(name)))
 
     scheduler.call(submit).result()

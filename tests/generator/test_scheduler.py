@@ -13,7 +13,7 @@ from rag_generator.decoding.admission import Capacity, Queue, Submission
 from rag_generator.decoding.scheduler import Scheduler
 from rag_generator.errors import EngineError, NonFiniteLogitsError, UnavailableError
 from rag_generator.request import Request
-from tests.support.scripted import scripted_pipeline
+from tests.support.scripted import job_of, prompt_ids, scripted_pipeline
 
 
 class Rig:
@@ -27,7 +27,7 @@ class Rig:
 
     def submit(self, name, max_tokens, rows=1, on_step=None, **fields):
         request = Request(name, max_tokens=max_tokens)
-        jobs = [self.pipeline.job(request, self.pipeline.options(request)) for _ in range(rows)]
+        jobs = [job_of(self.pipeline, request) for _ in range(rows)]
         self.scheduler.submit(
             Submission(jobs, lambda error: self.ended.put((name, error)), on_step, **fields)
         )
@@ -118,7 +118,7 @@ def test_the_queue_is_kept_short_only_once_such_timeouts_are_missed(rig, missed,
     waiting.pace.step.add(30, 1)  # seconds a row
 
     def add(**fields):
-        waiting.add(Submission([pipeline.job(request, pipeline.options(request))], print, **fields))
+        waiting.add(Submission([job_of(pipeline, request)], print, **fields))
 
     for _ in range(3):
         add()
@@ -135,17 +135,17 @@ def test_the_queue_is_kept_short_only_once_such_timeouts_are_missed(rig, missed,
 def test_a_running_request_is_dropped_when_its_deadline_passes(rig):
     rig = rig()
     request = Request("long", max_tokens=100)
-    job = rig.pipeline.job(request, rig.pipeline.options(request))
+    job = job_of(rig.pipeline, request)
     submission = Submission([job], rig.ended.put, lambda: setattr(submission, "deadline", 0))
     rig.scheduler.submit(submission)
     assert isinstance(rig.ended.get(timeout=60), UnavailableError)
-    assert job.steps == 1
+    assert job.attempt.steps == 1
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
 def test_a_non_finite_logit_fails_only_its_own_request(rig, value):
     rig = rig()
-    decode, poisoned = rig.engine.decode, rig.pipeline.prompt_ids(Request("bad"))
+    decode, poisoned = rig.engine.decode, prompt_ids(rig.pipeline, Request("bad"))
 
     def poison(step):
         decoded = decode(step)

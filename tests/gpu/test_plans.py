@@ -22,8 +22,8 @@ from rag_generator.bundle.loading import BUNDLE_PATH, open_bundle
 from rag_generator.engines.cpu import CpuEngine
 from rag_generator.engines.tensorrt.layout import DECODER, ENCODER, read_layout, steady_sizes
 from rag_generator.errors import PipelineError
-from rag_generator.pipeline import Pipeline
 from rag_generator.request import Request
+from rag_generator.service import Service
 from rag_pipeline.client import Client
 from rag_pipeline.plan_staging import tensorrt_target
 from tests.support.commands import run
@@ -99,7 +99,7 @@ def test_accuracy(client, tmp_path):
     bundle = open_bundle(tmp_path / BUNDLE_PATH)
     engine = CpuEngine(bundle.folder, bundle.manifest.shape, threads=os.cpu_count())
     requests = [Request(question.question, question.context) for question in questions]
-    fp32 = [a.text_output for a in Pipeline(engine, bundle.tokenizer, bundle.contract).answer(requests)]
+    fp32 = [a.text_output for a in Service(engine, bundle.tokenizer, bundle.contract).answer(requests)]
     engine.close()
     int8 = [client.ask(request.question, request.context).text_output for request in requests]
     accuracy = gate.measure(questions, fp32, int8, 1.5 if sample.exists() else None)

@@ -9,8 +9,8 @@ import pytest
 from build_engines.checkpoint.source import find_model
 from rag_generator.bundle.loading import BUNDLE_PATH, open_bundle, read_manifest
 from rag_generator.engines.cpu import CpuEngine
-from rag_generator.pipeline import Pipeline
 from rag_generator.request import Request
+from rag_generator.service import Service
 from tests.support.building import write_contract
 from tests.support.commands import run
 from tests.support.models import SMALL
@@ -56,7 +56,7 @@ def test_with_a_tiny_model(blue, tmp_path):
     bundle = open_bundle(tmp_path / "green" / BUNDLE_PATH)
     asked = [Request(f"Who is {n}?", (f"It is {n * 7919}.",)) for n in range(32)]
     with closing(CpuEngine(bundle.folder, bundle.manifest.shape, 1)) as engine:
-        answers = list(Pipeline(engine, bundle.tokenizer, bundle.contract).answer(asked))
+        answers = list(Service(engine, bundle.tokenizer, bundle.contract).answer(asked))
     least = sorted(answer.confidence for answer in answers)[10]
     rows = [
         {"question": request.question, "context": request.context}

@@ -12,6 +12,7 @@ from rag_pipeline.client.tensors import read_answer, request_tensors
 from rag_pipeline.launcher import Server
 from tests.support.needs import data_rows
 from tests.support.per_batch_scales import repository_with_per_batch_scales
+from tests.support.scripted import prompt_ids
 from tests.support.traffic import ask, ask_streamed, concurrently, in_process, mixed_requests, own_questions
 
 
@@ -108,7 +109,7 @@ def test_logits_through_triton_equal_the_engines(repository, grpc_client, length
         for row, length in enumerate(lengths):
             input_ids, output_ids = (outputs[name][row] for name in ("input_ids", "output_ids"))
             input_ids, output_ids = input_ids[input_ids >= 0], output_ids[output_ids >= 0]
-            assert input_ids.tolist() == pipeline.prompt_ids(Request(prompts[row])).tolist()
+            assert input_ids.tolist() == prompt_ids(pipeline, Request(prompts[row])).tolist()
             assert len(input_ids) == length
             expected = engine_logits(pipeline.engine, input_ids, output_ids)
             np.testing.assert_array_equal(outputs["logits"][row, : len(output_ids)], expected)

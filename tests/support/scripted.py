@@ -10,7 +10,8 @@ from rag_generator.bundle.contract import parse_contract
 from rag_generator.bundle.pair_tokenizer import PairTokenizer
 from rag_generator.bundle.tokenizer import Tokenizer
 from rag_generator.engines.interface import Decoded, ModelShape, RerankerShape
-from rag_generator.pipeline import Pipeline
+from rag_generator.reading.work import finished
+from rag_generator.service import Service
 
 END = 1
 
@@ -74,6 +75,15 @@ class ScriptedEngine:
         pass
 
 
+def job_of(service, request):
+    """Read, but not yet handed to a scheduler."""
+    return finished(service.planner.job(request, service.planner.options(request)))
+
+
+def prompt_ids(service, request):
+    return next(service.run([request])).attempt.input_ids
+
+
 def scripted_pipeline(*scripts, contract="", scores=None):
     """With `scores`, the pipeline has a ScriptedReranker."""
     parsed, reranking = parse_contract(contract), None
@@ -81,4 +91,4 @@ def scripted_pipeline(*scripts, contract="", scores=None):
         reading = parsed.reading.model_copy(update={"reranker": "scripted"})
         parsed = parsed.model_copy(update={"reading": reading})
         reranking = ScriptedReranker(scores), minilm_tokenizer()
-    return Pipeline(ScriptedEngine(*scripts), flan_tokenizer(), parsed, reranking=reranking)
+    return Service(ScriptedEngine(*scripts), flan_tokenizer(), parsed, reranking=reranking)

@@ -10,9 +10,9 @@ import httpx
 from rag_evaluation.question_sets import default_questions
 from rag_generator.bundle.loading import BUNDLE_PATH, open_bundle, open_reranker
 from rag_generator.engines.cpu import CpuEngine
-from rag_generator.pipeline import Pipeline
 from rag_generator.platform import default_threads
 from rag_generator.request import Request
+from rag_generator.service import Service
 
 BRIDGE = (
     "The Øresund Bridge links Copenhagen in Denmark with Malmö in Sweden. It opened in July 2000, and it "
@@ -59,7 +59,9 @@ def mixed_requests(rows, count, seed=0):
 def options_of(request):
     fields = dataclasses.asdict(request)
     return {
-        name: value for name, value in fields.items() if name not in ("question", "context", "return_logits")
+        name: value
+        for name, value in fields.items()
+        if name not in ("question", "context", "return_logits", "titles")
     }
 
 
@@ -93,6 +95,6 @@ def in_process(repository, *, contract=None, threads=None):
         )
         if reranking := open_reranker(bundle, threads):
             reranking = stack.enter_context(contextlib.closing(reranking)), bundle.reranker.tokenizer
-        yield Pipeline(
+        yield Service(
             engine, bundle.tokenizer, contract or bundle.contract, bundle.manifest.bundle_id, reranking
         )

@@ -8,9 +8,9 @@ from build_engines.gate import t5 as gate
 from rag_evaluation.questions import read_questions
 from rag_generator.bundle.loading import BUNDLE_PATH, open_bundle
 from rag_generator.engines.cpu import CpuEngine
-from rag_generator.pipeline import Pipeline
 from rag_generator.platform import default_threads
 from rag_generator.request import Request
+from rag_generator.service import Service
 from rag_pipeline.client import Client
 from tests.support.needs import data_file
 from tests.support.rehearsal.builder import engine_in_process
@@ -44,7 +44,7 @@ def test_the_graphs_stay_within_one_and_a_half_f1_points_of_fp32(real_plans, fp3
 
     def answers(engine):
         requests = (Request(question.question, question.context) for question in questions)
-        return [a.text_output for a in Pipeline(engine, bundle.tokenizer, bundle.contract).answer(requests)]
+        return [a.text_output for a in Service(engine, bundle.tokenizer, bundle.contract).answer(requests)]
 
     with engine_in_process(bundle.folder, shape, concurrency=threads) as engine:
         int8 = answers(engine)

@@ -15,8 +15,8 @@ from rag_generator.bundle.manifest import seal
 from rag_generator.engines.tensorrt.device import device_facts
 from rag_generator.errors import EngineError, PipelineError
 from rag_generator.hashing import hash_file
-from rag_generator.pipeline import Pipeline
 from rag_generator.request import Request
+from rag_generator.service import Service
 from rag_pipeline.client import Client
 from tests.support.commands import run
 from tests.support.needs import ROOT
@@ -80,7 +80,7 @@ def test_the_repository_holds_plans_caches_and_the_device(repository):
 def test_bls_gives_the_bits_of_the_same_search_in_process(repository, client, options):
     bundle = open_bundle(repository / BUNDLE_PATH)
     with engine_in_process(bundle.folder, bundle.manifest.shape) as engine:
-        pipeline = Pipeline(engine, bundle.tokenizer, bundle.contract, bundle.manifest.bundle_id)
+        pipeline = Service(engine, bundle.tokenizer, bundle.contract, bundle.manifest.bundle_id)
         (expected,) = pipeline.answer([Request(QUESTION, CONTEXT, **options)])
     answer = client.ask(QUESTION, CONTEXT, **options)
     assert (answer.logits_digest, answer.raw_output) == (expected.logits_digest, expected.raw_output)
