@@ -20,7 +20,7 @@ from benchmarks.http_load import request_body
 from benchmarks.served import Served
 from benchmarks.workload import built_repository, cpu_name, spread
 from rag_evaluation.questions import Question, read_questions
-from rag_pipeline.launcher import kserve
+from rag_pipeline.front.grpc_messages import INFER
 
 _QUEUE_SECONDS = 12  # by then the default queue has filled
 _SETTLE_SECONDS = 2
@@ -67,7 +67,7 @@ def _over_http(served: Served, questions: Sequence[Question], deadline: float | 
 
 
 def _over_grpc(served: Served, questions: Sequence[Question], deadline: float) -> Ask:
-    infer = grpc.aio.insecure_channel(served.grpc_address).unary_unary(kserve.INFER)
+    infer = grpc.aio.insecure_channel(served.grpc_address).unary_unary(INFER)
     messages = itertools.cycle([grpc_message(row.question, row.context) for row in questions])
 
     async def ask() -> bool:

@@ -15,7 +15,7 @@ from benchmarks.overload import grpc_message
 from benchmarks.served import Served
 from benchmarks.workload import built_repository, cpu_name
 from rag_generator.errors import PipelineError
-from rag_pipeline.launcher import kserve
+from rag_pipeline.front.grpc_messages import INFER
 
 _CALLS = 1000
 # With no passages the model is not asked, so that the answer's own time hides little. 1 kB is a usual size.
@@ -35,7 +35,7 @@ def _over_http(port: int) -> Callable[[], object]:
 
 
 def _over_grpc(port: int) -> Callable[[], object]:
-    infer = grpc.insecure_channel(f"127.0.0.1:{port}").unary_unary(kserve.INFER)
+    infer = grpc.insecure_channel(f"127.0.0.1:{port}").unary_unary(INFER)
     message = grpc_message(*_QUESTION)
     return lambda: infer(message, timeout=60)
 

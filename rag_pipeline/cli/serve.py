@@ -3,12 +3,12 @@
 import contextlib
 import importlib
 import sys
-from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 from rag_generator.errors import PipelineError
+from rag_pipeline.api_key import KEY_VARIABLE, take_server_key
 from rag_pipeline.cli.local_server import (
     RepositoryOption,
     ThreadsOption,
@@ -17,9 +17,10 @@ from rag_pipeline.cli.local_server import (
 )
 from rag_pipeline.cli.progress import note, printable
 from rag_pipeline.cli.signals import Interrupted, raise_on_signals
+from rag_pipeline.front.access import choose_access, is_loopback
+from rag_pipeline.front.grpc_settings import take_grpc_settings
 from rag_pipeline.launcher import Server, limits
 from rag_pipeline.launcher.command import CLOSED_APIS
-from rag_pipeline.launcher.grpc_settings import take_grpc_settings
 from rag_pipeline.launcher.log import is_noise
 from rag_pipeline.launcher.ports import local_address, port_numbers, reserve_ports
 from rag_pipeline.launcher.shutdown import DRAIN_SECONDS, drain
@@ -57,10 +58,19 @@ def serve(
     ] = None,
     verbose: Annotated[bool, typer.Option("--verbose", help="Show all of Triton's own log.")] = False,
     openai_port: Annotated[
-        int | None, typer.Option(metavar="N", help="Also serve OpenAI's /v1 routes. 0 picks a free port.")
+        int | None, typer.Option(metavar="N", help="A further port, with /v1 alone. 0 picks a free one.")
     ] = None,
+    guarded_elsewhere: Annotated[
+        bool,
+        typer.Option(
+            "--guarded-elsewhere",
+            help="Offer an index beyond loopback with no key: a proxy or firewall guards it.",
+        ),
+    ] = False,
 ) -> None:
     """Run tritonserver in the foreground, until Ctrl-C or SIGTERM.
+
+    The HTTP port has Triton's /v2, OpenAI's /v1, and a question page. Set RAG_PIPELINE_API_KEY to lock it.
 
     Try it with: rag-pipeline ask "When did it open?" --context passage.txt --url http://127.0.0.1:8000
 
@@ -73,19 +83,18 @@ def serve(
             sys.stderr.write(printable(line))
 
     ports = {"http": http_port, "grpc": grpc_port, "metrics": metrics_port}
-    max_bytes = max_request_mib << 20
-    modules = ["rag_pipeline.launcher.relay"]  # imported while the models load
     if openai_port is not None:
         ports["openai"] = openai_port
-        modules.append("rag_pipeline.openai")
+    key = take_server_key()
     raise_on_signals()
-    limits.prepare_to_relay()
+    limits.prepare_for_front()
     # A signal is let through while starting, and a second one while draining.
     with contextlib.suppress(Interrupted), contextlib.ExitStack() as stack:
         grpc_settings, triton_arguments = take_grpc_settings(triton_arg or ())
         holders = reserve_ports(host, ports, stack)
-        ports = port_numbers(holders)
+        ports, address = port_numbers(holders), holders["http"].getsockname()[0]
         folder = chosen_repository(repository, tritonserver)
+        access = choose_access(key, folder, address, guarded_elsewhere)
         note(f"Loading {folder}...")
         server = Server(
             folder,
@@ -96,33 +105,32 @@ def serve(
             open_apis=open_api or (),
             extra_args=[f"--exit-timeout-secs={drain_seconds + 5}", *triton_arguments],
             echo=echo,
-            meanwhile=lambda: [importlib.import_module(module) for module in modules],
+            meanwhile=lambda: importlib.import_module("rag_pipeline.front.server"),
         )
         stack.enter_context(server)
         watch = stack.enter_context(Watch(server, hang_seconds))
         if fault := watch.wait_for_first_step():
             raise PipelineError(f"The server did not become ready. {fault}")
-        from rag_pipeline.launcher.relay import Relay
+        from rag_pipeline.front.server import Front, FrontSettings
 
-        relay = Relay(server, holders["http"], holders["grpc"], max_bytes, grpc_settings)
-        fronts: list[Callable[[], object]] = [stack.enter_context(relay).drain]
-        local, scheme = local_address(host), "grpcs" if grpc_settings.credentials else "grpc"
-        ready = f"Ready: http://{local}:{ports['http']}, {scheme}://{local}:{ports['grpc']}, "
-        ready += f"metrics at {server.metrics_url}"
-        if openai_port is not None:
-            from rag_pipeline.openai import serving
-
-            routes = stack.enter_context(serving(server.url, host, ports["openai"], max_bytes))
-            fronts.append(routes.drain)
-            ready += f"\nOpenAI's routes: {routes.url}/v1"
-        if not host.startswith(("127.", "localhost")):
-            ready += f"\nWhoever can reach {host} may call it; put TLS and authentication in front."
+        settings = FrontSettings(max_request_mib << 20, access, grpc_settings, watch.is_ready)
+        front = stack.enter_context(Front(server, holders, settings))
+        local, scheme = local_address(address), "grpcs" if grpc_settings.credentials else "grpc"
+        lines = [
+            f"Ready: http://{local}:{ports['http']}, {scheme}://{local}:{ports['grpc']}, "
+            f"metrics at {server.metrics_url}",
+            f"OpenAI's routes: http://{local}:{ports.get('openai', ports['http'])}/v1",
+        ]
+        if key:
+            lines.append("Requests need the key.")
+        elif not (is_loopback(address) or guarded_elsewhere):
+            lines.append(f"Whoever can reach {host} may call it; set {KEY_VARIABLE} to lock it.")
         try:
-            note(ready)
+            note("\n".join(lines))
             fault = watch.wait_for_fault()
             raise PipelineError(f"{fault}. The server was stopped so that no client waits; start it again.")
         except Interrupted:
             note("Finishing the requests in flight; Ctrl-C again stops at once.")
-        if not drain(server, fronts, drain_seconds):
+        if not drain(server, front.drain, drain_seconds):
             note(f"Requests were still running after {drain_seconds} s (--drain-seconds), and were cut off.")
     note("Stopped.")

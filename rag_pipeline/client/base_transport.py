@@ -14,6 +14,7 @@ from urllib.parse import SplitResult
 from numpy.typing import NDArray
 
 from rag_pipeline.client.failures import Failures, ServerFullError, UnreachableError, UnreadError
+from rag_pipeline.client.tracing import Trace, current_trace
 
 Tensors = Mapping[str, NDArray[Any]]  # BYTES tensors are object arrays of bytes
 T = TypeVar("T")
@@ -24,13 +25,13 @@ _RETRIED = (ServerFullError, UnreachableError, UnreadError)
 
 
 @dataclass(slots=True)
-class Call:
+class Inference:
     """One request, through all its tries."""
 
     model: str
     inputs: Tensors
     outputs: Sequence[str]  # none means all
-    request_id: str
+    trace: Trace
     timeout: float
     deadline: float  # by time.monotonic
     retries: int
@@ -126,16 +127,16 @@ class Transport(ABC):
     def close(self) -> None: ...
 
     @abstractmethod
-    def _infer(self, call: Call) -> Tensors: ...
+    def _infer(self, call: Inference) -> Tensors: ...
 
     @abstractmethod
-    def _stream(self, call: Call) -> Generator[Tensors, None, None]: ...
+    def _stream(self, call: Inference) -> Generator[Tensors, None, None]: ...
 
     @abstractmethod
-    async def _ainfer(self, call: Call) -> Tensors: ...
+    async def _ainfer(self, call: Inference) -> Tensors: ...
 
     @abstractmethod
-    def _astream(self, call: Call) -> AsyncGenerator[Tensors, None]: ...
+    def _astream(self, call: Inference) -> AsyncGenerator[Tensors, None]: ...
 
     def _call(
         self,
@@ -144,12 +145,13 @@ class Transport(ABC):
         outputs: Sequence[str] | None = None,
         request_id: str = "",
         timeout: float | None = None,
-    ) -> Call:
+    ) -> Inference:
         seconds = timeout or self.timeout
         deadline = time.monotonic() + seconds
-        return Call(model, inputs, outputs or (), request_id, seconds, deadline, self._retries)
+        trace = Trace(request_id) if request_id else current_trace.get()
+        return Inference(model, inputs, outputs or (), trace, seconds, deadline, self._retries)
 
-    async def _in_time(self, call: Call, step: Awaitable[T]) -> T:
+    async def _in_time(self, call: Inference, step: Awaitable[T]) -> T:
         try:
             async with asyncio.timeout(call.seconds_left):
                 return await step

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from rag_generator.errors import SERVER_FAULT, BadInputError, EngineError, PipelineError, UnavailableError
+from rag_pipeline.api_key import KEY_VARIABLE
 
 
 class ServerFullError(UnavailableError):
@@ -48,7 +49,8 @@ class Failures:
         if dead := re.search(r"Stub process '(.+?)(?:_\d+)*' is not healthy", message):
             return DeadModelError(self.url, dead[1])
         if status in (401, 403, 407):
-            return UnavailableError(f"{self.url} denied access ({message}); send credentials with --header.")
+            remedy = f"set {KEY_VARIABLE}, or send other credentials with --header"
+            return UnavailableError(f"{self.url} denied access ({message}); {remedy}.")
         if status == 404 or "unknown model" in message:
             return UnavailableError(f"{self.url} does not serve this model ({message}); check the URL.")
         if status in (429, 503):

@@ -17,7 +17,7 @@ import grpc
 from tritonclient.grpc import InferResult, service_pb2, service_pb2_grpc
 from tritonclient.utils import np_to_triton_dtype, serialize_byte_tensor
 
-from rag_pipeline.client.base_transport import Call, Tensors, Transport
+from rag_pipeline.client.base_transport import Inference, Tensors, Transport
 from rag_pipeline.client.failures import Failures
 
 # Added to gRPC's own deadline, which cancels, so that it ends only a hung server's calls.
@@ -75,12 +75,12 @@ class GrpcTransport(Transport):
     def close(self) -> None:
         self._channel.close()
 
-    def _infer(self, call: Call) -> Tensors:
+    def _infer(self, call: Inference) -> Tensors:
         reply = self._keep(self._stub.ModelInfer.future(_request(call), **self._settings(call)))
         with self._translating_errors(call):
             return _tensors(reply.result(timeout=call.seconds_left))
 
-    def _stream(self, call: Call) -> Generator[Tensors, None, None]:
+    def _stream(self, call: Inference) -> Generator[Tensors, None, None]:
         responses = self._stub.ModelStreamInfer(iter([_request(call)]), **self._settings(call))
         arrived: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
@@ -98,7 +98,7 @@ class GrpcTransport(Transport):
             while not stream.has_ended:
                 yield from stream.take(arrived.get(timeout=call.seconds_left))
 
-    async def _ainfer(self, call: Call) -> Tensors:
+    async def _ainfer(self, call: Inference) -> Tensors:
         reply = (await self._async_stub()).ModelInfer(_request(call), **self._settings(call))
         outcome = self._keep(asyncio.create_task(_outcome(reply)))
         with self._translating_errors(call):
@@ -106,7 +106,7 @@ class GrpcTransport(Transport):
                 raise response
         return _tensors(response)
 
-    async def _astream(self, call: Call) -> AsyncGenerator[Tensors, None]:
+    async def _astream(self, call: Inference) -> AsyncGenerator[Tensors, None]:
         responses = (await self._async_stub()).ModelStreamInfer(
             iter([_request(call)]), **self._settings(call)
         )
@@ -134,7 +134,7 @@ class GrpcTransport(Transport):
 
         return await self._for_this_loop(connect)
 
-    def _settings(self, call: Call) -> dict[str, Any]:
+    def _settings(self, call: Inference) -> dict[str, Any]:
         return {"metadata": self._metadata, "timeout": call.seconds_left + _GRACE_SECONDS}
 
     def _keep(self, future: Any) -> Any:
@@ -143,7 +143,7 @@ class GrpcTransport(Transport):
         return future
 
     @contextlib.contextmanager
-    def _translating_errors(self, call: Call) -> Iterator[None]:
+    def _translating_errors(self, call: Inference) -> Iterator[None]:
         failures = self._failures
         try:
             yield
@@ -204,8 +204,10 @@ class _Stream:
             yield _tensors(item.infer_response)
 
 
-def _request(call: Call) -> Any:
-    request = service_pb2.ModelInferRequest(model_name=call.model, id=call.request_id)
+def _request(call: Inference) -> Any:
+    request = service_pb2.ModelInferRequest(model_name=call.model, id=call.trace.request_id)
+    for name, value in call.trace.parameters.items():
+        request.parameters[name].string_param = value
     request.parameters["timeout"].int64_param = call.microseconds_left
     for name, array in call.inputs.items():
         request.inputs.add(name=name, datatype=np_to_triton_dtype(array.dtype), shape=array.shape)

@@ -10,7 +10,7 @@ from tritonclient.http import InferenceServerClient, InferInput, InferRequestedO
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
 from rag_generator.errors import PipelineError
-from rag_pipeline.client.base_transport import Call, Tensors
+from rag_pipeline.client.base_transport import Inference, Tensors
 from rag_pipeline.client.failures import Failures
 
 _JSON_LENGTH = "Inference-Header-Content-Length"
@@ -18,25 +18,26 @@ _JSON_LENGTH = "Inference-Header-Content-Length"
 Post = dict[str, Any]  # httpx's arguments
 
 
-def infer_post(call: Call) -> Post:
+def infer_post(call: Inference) -> Post:
     body, json_length = InferenceServerClient.generate_request_body(
         [
             InferInput(name, list(array.shape), np_to_triton_dtype(array.dtype)).set_data_from_numpy(array)
             for name, array in call.inputs.items()
         ],
         outputs=[InferRequestedOutput(name) for name in call.outputs],
-        request_id=call.request_id,
+        request_id=call.trace.request_id,
+        parameters=call.trace.parameters,
         timeout=call.microseconds_left,
     )
     headers = {} if json_length is None else {_JSON_LENGTH: str(json_length)}
     return {"url": f"v2/models/{call.model}/infer", "content": body, "headers": headers}
 
 
-def stream_post(call: Call) -> Post:
+def stream_post(call: Inference) -> Post:
     fields = {name: _json_field(array) for name, array in call.inputs.items()}
-    fields["parameters"] = {"timeout": call.microseconds_left}
-    if call.request_id:
-        fields["id"] = call.request_id
+    fields["parameters"] = {"timeout": call.microseconds_left, **call.trace.parameters}
+    if call.trace.request_id:
+        fields["id"] = call.trace.request_id
     return {"url": f"v2/models/{call.model}/generate_stream", "content": json.dumps(fields).encode()}
 
 

@@ -10,7 +10,7 @@ from urllib.parse import SplitResult
 import httpx
 
 from rag_generator.errors import BadInputError
-from rag_pipeline.client.base_transport import Call, Tensors, Transport
+from rag_pipeline.client.base_transport import Inference, Tensors, Transport
 from rag_pipeline.client.http_messages import (
     Events,
     Post,
@@ -46,21 +46,21 @@ class HttpTransport(Transport):
     def close(self) -> None:
         self._http.close()
 
-    def _infer(self, call: Call) -> Tensors:
+    def _infer(self, call: Inference) -> Tensors:
         with self._post(call, infer_post(call)) as response:
             return read_outputs(response, b"".join(self._chunks(call, response)), self._failures)
 
-    def _stream(self, call: Call) -> Generator[Tensors, None, None]:
+    def _stream(self, call: Inference) -> Generator[Tensors, None, None]:
         events = Events(self._failures)
         with self._post(call, stream_post(call)) as response:
             for chunk in self._chunks(call, response):
                 yield from events.completed_by(chunk)
 
-    async def _ainfer(self, call: Call) -> Tensors:
+    async def _ainfer(self, call: Inference) -> Tensors:
         async with self._apost(call, infer_post(call)) as response:
             return read_outputs(response, await response.aread(), self._failures)
 
-    async def _astream(self, call: Call) -> AsyncGenerator[Tensors, None]:
+    async def _astream(self, call: Inference) -> AsyncGenerator[Tensors, None]:
         events = Events(self._failures)
         async with self._apost(call, stream_post(call)) as response:
             async for chunk in response.aiter_bytes():
@@ -68,7 +68,7 @@ class HttpTransport(Transport):
                     yield event
 
     @contextlib.contextmanager
-    def _post(self, call: Call, post: Post) -> Iterator[httpx.Response]:
+    def _post(self, call: Inference, post: Post) -> Iterator[httpx.Response]:
         steps = _Steps()
         with (
             self._translating_errors(call, steps),
@@ -81,7 +81,7 @@ class HttpTransport(Transport):
             yield response
 
     @contextlib.asynccontextmanager
-    async def _apost(self, call: Call, post: Post) -> AsyncIterator[httpx.Response]:
+    async def _apost(self, call: Inference, post: Post) -> AsyncIterator[httpx.Response]:
         http, steps = await self._for_this_loop(lambda: httpx.AsyncClient(**self._settings)), _Steps()
         with self._translating_errors(call, steps):
             async with http.stream(
@@ -91,14 +91,14 @@ class HttpTransport(Transport):
                     raise read_refusal(response, await response.aread(), self._failures)
                 yield response
 
-    def _chunks(self, call: Call, response: httpx.Response) -> Iterator[bytes]:
+    def _chunks(self, call: Inference, response: httpx.Response) -> Iterator[bytes]:
         for chunk in response.iter_bytes():  # httpx times each read, not their sum
             if time.monotonic() > call.deadline:
                 raise self._failures.late(call.timeout)
             yield chunk
 
     @contextlib.contextmanager
-    def _translating_errors(self, call: Call, steps: "_Steps") -> Iterator[None]:
+    def _translating_errors(self, call: Inference, steps: "_Steps") -> Iterator[None]:
         try:
             yield
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
@@ -131,7 +131,7 @@ class _Steps:
         return not was_sent or isinstance(_root_cause(error), ConnectionResetError | BrokenPipeError)
 
 
-def _timeout(call: Call) -> httpx.Timeout:
+def _timeout(call: Inference) -> httpx.Timeout:
     return httpx.Timeout(call.seconds_left, connect=min(call.seconds_left, 5))
 
 

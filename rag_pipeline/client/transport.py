@@ -7,6 +7,7 @@ from pathlib import Path
 from urllib.parse import SplitResult, urlsplit
 
 from rag_generator.errors import BadInputError
+from rag_pipeline.api_key import read_key
 from rag_pipeline.client.base_transport import Tensors, Transport
 from rag_pipeline.client.failures import DeadlineError, DeadModelError, ServerFullError
 
@@ -19,6 +20,9 @@ def open_transport(
     address = _parse_url(url)
     if not 0 < timeout <= 1e6:
         raise BadInputError(f"The timeout is {timeout}; give a number of seconds above 0, up to a million.")
+    has_credentials = address.username is not None or "authorization" in map(str.lower, headers)
+    if not has_credentials and (key := read_key()):
+        headers = {**headers, "Authorization": f"Bearer {key}"}
     for name, value in headers.items():
         if not re.fullmatch(r"[A-Za-z0-9_.-]+", name) or not re.fullmatch(r"([!-~]([ -~]*[!-~])?)?", value):
             raise BadInputError("A header must be 'Name: value', in printable ASCII on one line.")

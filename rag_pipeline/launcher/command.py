@@ -13,6 +13,8 @@ from rag_pipeline.launcher.process import SHARED_MEMORY
 CLOSED_APIS = ("model-repository", "shared-memory", "trace", "logging")
 MIN_SHARED_MEMORY = 16 << 20
 OWN_PYTHON_MODELS = ("rag_t5", "rag_t5_stream", "answer_extractor", "answer_extractor_stream")
+# The header reaches the models as a request parameter, for their log.
+TRACE_ARGUMENTS = tuple(f"--{kind}-header-forward-pattern=(?i)^x-request-id$" for kind in ("http", "grpc"))
 _TENSOR_LIST = re.compile(rb"^\s*(input|output)\s*[:\[{]", re.MULTILINE)
 
 

@@ -29,7 +29,7 @@ def server_arguments() -> list[str]:
     return ["--backend-config=python,thread-pool-size=8"] if _memory_limits() else []
 
 
-def prepare_to_relay() -> None:
+def prepare_for_front() -> None:
     """Make room in this process for two sockets to each client, and for gRPC's threads."""
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(ValueError, OSError):  # some sandboxes refuse their own hard limit

@@ -13,7 +13,7 @@ def reserve_ports(host: str, wanted: dict[str, int], stack: ExitStack) -> dict[s
     """Bind each port by kind, where 0 picks a free one, and hold it until `stack` closes.
 
     A bound socket that does not listen keeps the kernel from handing the port out while the models
-    load, yet lets tritonserver or the relay bind it.
+    load, yet lets tritonserver or the front bind it.
     """
     holders: dict[str, socket.socket] = {}
     for kind, port in wanted.items():

@@ -25,7 +25,7 @@ class Server:
     """Entering returns once every model is ready. Leaving ends the server at once; see `shutdown.drain`.
 
     Port 0 picks a free port. `echo` is given each line of the log as it comes. `meanwhile` is called while
-    the models load. It is Triton alone: `serve` puts a `Relay` in front.
+    the models load. It is Triton alone: `serve` puts a `Front` in front.
     """
 
     def __init__(
@@ -127,6 +127,7 @@ class Server:
             *command.auto_complete_arguments(self.repository, self.open_apis),
             *command.listening_arguments(self._hosts, self.ports),
             *command.api_arguments(self.open_apis),
+            *command.TRACE_ARGUMENTS,
             *command.shared_memory_arguments(self.process.region_prefix),
             *limits.server_arguments(),
             *for_plans,

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from rag_pipeline.launcher.command import OWN_PYTHON_MODELS
 from rag_pipeline.launcher.server import Server
@@ -11,18 +11,16 @@ DRAIN_SECONDS = 25  # within the 30 that Kubernetes allows by default
 _UNLOAD_SECONDS = 3
 
 
-def drain(server: Server, fronts: Iterable[Callable[[], object]], seconds: float = DRAIN_SECONDS) -> bool:
+def drain(server: Server, drain_front: Callable[[], object], seconds: float = DRAIN_SECONDS) -> bool:
     """Returns once the server may be killed: False if it was still at work after `seconds`.
 
-    Each of `fronts` stops taking requests for the server, and returns once it has answered the rest.
+    `drain_front` stops taking requests for the server, and returns once it has answered the rest.
     """
     start = time.monotonic()
-    threads = [threading.Thread(target=front, daemon=True) for front in fronts]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join(max(start + max(seconds, 1) - time.monotonic(), 0))  # closing takes a moment itself
-    if any(thread.is_alive() for thread in threads):
+    draining = threading.Thread(target=drain_front, daemon=True)
+    draining.start()
+    draining.join(max(seconds, 1))  # closing takes a moment itself
+    if draining.is_alive():
         return False
     # The pipeline's models have nothing to save. Other people's get their finalize().
     if not set(server.process.models().values()) <= set(OWN_PYTHON_MODELS):

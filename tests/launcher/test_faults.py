@@ -1,66 +1,68 @@
 """Dead and hung processes end `serve`, so that no client waits; busy ones do not."""
 
 import os
+import re
 import shutil
 import signal
-import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
+from tritonclient.grpc import service_pb2
 
 from rag_pipeline.client import Client, PipelineError
+from rag_pipeline.launcher import Server, heartbeat
+from rag_pipeline.launcher.watch import Watch
 from tests.support.commands import Running, call_toy, serving, wait_until, write_toy
+from tests.support.fronts import fronted
 from tests.support.rollouts import metrics_of
 from tests.support.traffic import BRIDGE, STORY
+from tests.support.witness import logged, stock_stub
 
 WATCHED = "answer_extractor"  # a toy of this name is probed as the real one is
 
 
-def test_a_killed_server_ends_serve(tmp_path):
-    with serving(write_toy(tmp_path)) as running:
-        running.ready().model("toy").parent().kill()
+def test_a_dead_model_ends_serve_and_frees_its_client(tmp_path):
+    with ThreadPoolExecutor() as pool, serving(write_toy(tmp_path)) as running:
+        reply = pool.submit(call_toy, running.ready().url, "sleep 600")
+        running.wait_for("toy working")
+        running.model("toy").kill()
         assert running.exit_status() == 1
-    assert "tritonserver ended by SIGKILL" in running.output
+        assert isinstance(reply.exception(), httpx.TransportError) or "not healthy" in reply.result().text
+    assert "model toy" in running.output and "has died" in running.output
 
 
-@pytest.mark.parametrize(
-    ("model", "request_text", "number", "diagnosis"),
-    [
-        ("toy", "sleep 600", signal.SIGKILL, "has died"),
-        ("toy", "sleep 600", signal.SIGSTOP, "suspended"),
-        (WATCHED, "sleep 600", None, "neither answered nor computed"),
-        (WATCHED, "compute 600", None, "--hang-seconds"),
-    ],
-)
-def test_a_dead_or_hung_model_ends_serve_and_frees_its_client(
-    tmp_path, model, request_text, number, diagnosis
-):
-    limit = "2" if "compute" in request_text else "600"
+def test_the_watch_sees_a_silent_model_a_suspended_one_and_the_servers_end(tmp_path, monkeypatch):
+    """The test makes the ticks, so no time need pass. test_symptoms.py has the rules."""
+    monkeypatch.setattr(heartbeat, "_PAUSE_SECONDS", 0.01)
     with (
         ThreadPoolExecutor() as pool,
-        serving(write_toy(tmp_path, model), "--hang-seconds", limit) as running,
+        Server(write_toy(write_toy(tmp_path), WATCHED)) as server,
+        Watch(server, hang_seconds=1) as watch,
     ):
-        reply = pool.submit(call_toy, running.ready().url, request_text, model)
-        running.wait_for("toy working")
-        if number:
-            running.model(model).send_signal(number)
-        assert running.exit_status() == 1
-        assert isinstance(reply.exception(), httpx.NetworkError | httpx.RemoteProtocolError) or (
-            "not healthy" in reply.result().text
-        )
-    assert f"model {model}" in running.output and diagnosis in running.output
+        pool.submit(call_toy, server.url, "sleep 600")
+        logged(server, "toy working")
+        wait_until(lambda: watch._heartbeats[WATCHED].replies)
+        for _ in range(3):  # other people's models may take as long as they like
+            replies = watch._heartbeats[WATCHED].replies
+            wait_until(lambda replies=replies: watch._heartbeats[WATCHED].replies > replies)
+            assert watch.tick() is None
+        pool.submit(call_toy, server.url, "sleep 600", WATCHED)
+        logged(server, "(?s)toy working.*toy working")
+        assert re.search(f"model {WATCHED} .*--hang-seconds", wait_until(watch.tick))
+        for model in ("toy", WATCHED):
+            os.kill(server.model_pid(model), signal.SIGSTOP)
+        wait_until(lambda: "suspended" in watch.tick())
+        os.kill(server.pid, signal.SIGKILL)
+        wait_until(lambda: watch.tick() == "tritonserver ended by SIGKILL")
 
 
-def test_long_requests_and_long_queues_are_not_hangs(tmp_path):
-    repository = write_toy(write_toy(tmp_path), WATCHED)
-    with ThreadPoolExecutor(8) as pool, serving(repository, "--hang-seconds", "3") as running:
-        url = running.ready().url
-        replies = [pool.submit(call_toy, url, "sleep 8")]
-        replies += [pool.submit(call_toy, url, "sleep 1.2", WATCHED) for _ in range(7)]
-        assert [reply.result().status_code for reply in replies] == [200] * 8
+@pytest.mark.acceptance
+def test_a_long_queue_is_no_hang(tmp_path):
+    with ThreadPoolExecutor(8) as pool, serving(write_toy(tmp_path, WATCHED), "--hang-seconds=3") as running:
+        replies = [pool.submit(call_toy, running.ready().url, "sleep 1.2", WATCHED) for _ in range(7)]
+        assert [reply.result().status_code for reply in replies] == [200] * 7
         assert running.process.poll() is None
 
 
@@ -78,11 +80,10 @@ def test_long_requests_and_long_queues_are_not_hangs(tmp_path):
 def test_each_real_model_is_watched(repository, model, number):
     with ThreadPoolExecutor() as pool, serving(repository) as running, Client(running.ready().url) as client:
         waiting = pool.submit(client.ask_many, [STORY] * 64, max_tokens=256, temperature=1.5)
-        time.sleep(0.5)
+        statistics = f"{running.url}/v2/models/rag_t5/stats"
+        wait_until(lambda: httpx.get(statistics).json()["model_stats"][0]["inference_count"] >= 64)
         running.model(model).send_signal(number)
-        start = time.monotonic()
         assert running.exit_status() == 1
-        print(f"{number.name} to {model}: serve exited after {time.monotonic() - start:.1f} s")
         assert isinstance(waiting.exception(timeout=5), PipelineError | None)
     assert f"model {model} " in running.output
 
@@ -141,8 +142,9 @@ def test_reloading_under_load_loses_nothing(repository, tmp_path):
                 load = httpx.post(f"{running.url}/v2/repository/models/{model}/load", timeout=120)
                 assert load.is_success, load.text
                 wait_until(lambda before=before: not before.is_running())
-                running.wait_for("Ready")
-            time.sleep(1)
+                running.wait_for("Ready")  # which notes the new process
+            count = len(answers)
+            wait_until(lambda: len(answers) > count + 4)
         finally:
             done.set()
         assert [client.exception() for client in clients] == [None] * 4
@@ -157,19 +159,37 @@ def test_reloading_under_load_loses_nothing(repository, tmp_path):
     assert len(set(answers)) == 1
 
 
-def test_no_port_opens_while_the_generator_fails_its_first_step(tmp_path):
+def test_nothing_is_ready_while_the_generator_fails_its_step(tmp_path, monkeypatch):
     """Plans take their golden check only at that step, after Triton has called them ready."""
-    model = write_toy(tmp_path, "rag_t5") / "rag_t5"
+    model = write_toy(tmp_path / "models", "rag_t5") / "rag_t5"
     with (model / "config.pbtxt").open("a", encoding="utf-8") as config:
         config.write('input [{ name: "describe" data_type: TYPE_BOOL dims: [1] optional: true }]\n')
         config.write('output [{ name: "description" data_type: TYPE_STRING dims: [1] }]\n')
     with (model / "1" / "model.py").open("a", encoding="utf-8") as source:
-        source.write("""
+        source.write(f"""
     def execute(self, requests):
-        return [pb_utils.InferenceResponse([], error=pb_utils.TritonError("Other logits."))]
+        code = open({str(fault := tmp_path / "fault")!r}, encoding="ascii").read()
+        error = pb_utils.TritonError("Other logits.", getattr(pb_utils.TritonError, code)) if code else None
+        text = pb_utils.get_input_tensor_by_name(requests[0], "text_input").as_numpy()
+        return [pb_utils.InferenceResponse([pb_utils.Tensor("description", text)], error=error)]
 """)
-    hurried = "from rag_pipeline.launcher import probe; probe._PAUSE_SECONDS = 0.01; "
-    command = (sys.executable, "-c", hurried + "from rag_pipeline.cli.main import main; main()")
-    with serving(tmp_path, command=command) as running:
-        assert running.exit_status() == 1
-    assert "Ready:" not in running.output and "Other logits." in running.output
+    monkeypatch.setattr(heartbeat, "_PAUSE_SECONDS", 0.01)
+    fault.write_text("UNAVAILABLE")
+    with (
+        Server(model.parent) as server,
+        Watch(server) as watch,
+        fronted(server, is_ready=watch.is_ready) as front,
+    ):
+
+        def readiness():
+            paths = ("health/ready", "models/rag_t5/ready")
+            with stock_stub(front.grpc_url) as stub:
+                ready = stub.ServerReady(service_pb2.ServerReadyRequest()).ready
+            return {ready, *(httpx.get(f"{front.url}/v2/{path}").is_success for path in paths)}
+
+        assert "Other logits." in watch.wait_for_first_step() and readiness() == {False}
+        fault.write_text("")
+        wait_until(lambda: readiness() == {True})
+        fault.write_text("INTERNAL")  # as after a reload
+        wait_until(lambda: readiness() == {False})
+        assert httpx.get(f"{front.url}/v2/health/live").is_success

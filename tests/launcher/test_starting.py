@@ -19,7 +19,7 @@ def toy(tmp_path):
     return write_toy(tmp_path / "models")
 
 
-@pytest.mark.parametrize("kind", ["http", "grpc", "metrics"])
+@pytest.mark.parametrize("kind", ["grpc", "openai"])
 def test_a_busy_port_is_named(toy, kind):
     with socket.create_server(("127.0.0.1", 0)) as busy:
         port = busy.getsockname()[1]

@@ -2,13 +2,13 @@ import openai
 import pytest
 
 from rag_pipeline.client import Client
-from rag_pipeline.openai import serving
+from tests.support.fronts import fronted
 
 
 @pytest.fixture(scope="module")
 def base_url(server):
-    with serving(server.url) as routes:
-        yield f"{routes.url}/v1"
+    with fronted(server, 256 << 20) as front:
+        yield f"{front.url}/v1"
 
 
 @pytest.fixture(scope="module")

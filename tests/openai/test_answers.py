@@ -94,8 +94,12 @@ def test_the_question_is_the_last_user_message_and_neutral_options_pass(api):
         *user([{"type": "text", "text": QUESTION}]),
     ]
     neutral = {"n": 1, "presence_penalty": 0.0, "logprobs": False, "user": "someone", "stop": None}
+    neutral |= {"tools": [{"type": "function", "function": {"name": "search"}}], "tool_choice": "auto"}
     reply = api.chat.completions.create(
-        model=MODEL, messages=messages, extra_body={"documents": PASSAGES}, **neutral
+        model=MODEL,
+        messages=messages,
+        extra_body={"documents": PASSAGES, "repetition_penalty": 1.0},
+        **neutral,
     )
     assert reply.choices[0].rag == chat(api).choices[0].rag
 

@@ -1,11 +1,10 @@
-"""OpenAI's error objects and statuses, and the drain."""
+"""OpenAI's error objects and statuses."""
 
 import contextlib
+import gzip
 import json
-import socket
-import threading
-from concurrent.futures import ThreadPoolExecutor
-from urllib.parse import urlsplit
+from types import SimpleNamespace
+from unittest import mock
 
 import httpx
 import openai
@@ -14,22 +13,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rag_generator.errors import SERVER_FAULT, BadInputError
-from rag_pipeline.client import Options
+from rag_pipeline.client import AsyncClient, Options
 from rag_pipeline.client.tensors import request_tensors
-from rag_pipeline.openai import serving
-from rag_pipeline.openai.errors import ApiError
-from rag_pipeline.openai.requests import read_request
-from tests.support.commands import wait_until
+from rag_pipeline.front.openai.bodies import Body
+from rag_pipeline.front.openai.requests import read_request
+from rag_pipeline.front.refusal import RefusalError
+from tests.support.fronts import fronted
 from tests.support.gateway import gateway
-from tests.support.ports import free_port, is_listening
+from tests.support.ports import free_port
 from tests.support.traffic import BRIDGE
 
 ASKED = {"model": "rag_pipeline", "messages": [{"role": "user", "content": "When did it open?"}]}
 PICTURE = {"type": "image_url", "image_url": {"url": "data:,"}}
-
-
-def connect(url):
-    return openai.OpenAI(base_url=f"{url}/v1", api_key="unused", max_retries=0)
 
 
 @pytest.mark.parametrize("stream", [False, True])
@@ -39,17 +34,18 @@ def connect(url):
         ({"n": 2}, "n", "n is 2, which is not supported; send 1"),
         ({"logprobs": True}, "logprobs", "not supported"),
         ({"frequency_penalty": 0.5}, "frequency_penalty", "not supported"),
-        ({"tools": [{"type": "function"}]}, "tools", "not supported"),
+        ({"tools": [{"type": "function"}], "tool_choice": "required"}, "tool_choice", "not supported"),
+        ({"repetition_penalty": 1.2}, "repetition_penalty", "not supported; send 1"),
         ({"response_format": {"type": "json_object"}}, "response_format", "not supported"),
         ({"max_new_tokens": 5}, "max_new_tokens", "The options are documents, "),
         ({"stream_options": {"other": True}}, "stream_options", "only include_usage"),
         ({"max_tokens": 3, "max_completion_tokens": 4}, "max_tokens", "differ"),
         ({"max_tokens": 2**32 + 5}, "max_tokens", "fits int32"),
-        ({"temperature": "hot"}, "temperature", "send a number"),
+        ({"temperature": "hot"}, "temperature", "should be a valid number"),
         ({"top_p": 2}, "top_p", "top_p is 2; send more than 0"),
         ({"stop": "x" * 300}, "stop", "stop has an entry of 300 bytes"),
-        ({"documents": "one"}, "documents", "send a list"),
-        ({"documents": [{"content": "a"}]}, "documents[0].text", "the passage as text"),
+        ({"documents": "one"}, "documents", "should be a valid list"),
+        ({"documents": [{"content": "a"}]}, "documents[0].text", "text is missing"),
         ({"documents": ["a"] * 2049}, "documents", "limits.max_passages"),
         ({"messages": [{"role": "system", "content": "a"}]}, "messages", "role user"),
         ({"messages": [{"role": "user", "content": [PICTURE]}]}, "messages", "only parts of the type text"),
@@ -60,6 +56,10 @@ def test_what_cannot_be_honoured_is_refused_by_its_own_name(api, stream, fields,
     with pytest.raises(openai.BadRequestError, match=message) as refusal:
         api.chat.completions.create(**ASKED, stream=stream, extra_body=fields)
     assert (refusal.value.param, refusal.value.type) == (param, "invalid_request_error")
+
+
+def test_every_option_of_the_client_has_a_field():
+    assert set(Options.__annotations__) - set(Body.model_fields) == {"stop_words"}  # which OpenAI calls stop
 
 
 def test_the_codes_that_programs_branch_on(api):
@@ -110,69 +110,51 @@ NAMES = ["messages", "documents", "stop", "stream", "stream_options", "n", "max_
 @settings(max_examples=200)
 @given(st.sampled_from([*NAMES, *Options.__annotations__]), JSON)
 def test_any_value_of_any_field_is_read_or_refused(name, value):
-    with contextlib.suppress(ApiError, BadInputError):
+    with contextlib.suppress(RefusalError, BadInputError):
         asked = read_request(json.dumps(ASKED | {name: value}).encode(), "messages")
         contexts = None if asked.passages is None else [asked.passages]
         assert request_tensors(asked.questions, contexts, asked.options)["text_input"].shape == (1, 1)
 
 
-def test_an_oversized_body_gets_its_limit():
+def test_a_gzip_body_is_read(base_url):
+    body = gzip.compress(json.dumps(ASKED | {"documents": [BRIDGE]}).encode())
+    reply = httpx.post(f"{base_url}/chat/completions", content=body, headers={"Content-Encoding": "gzip"})
+    assert reply.json()["choices"][0]["message"]["content"] == "July 2000"
+
+
+def test_an_oversized_body_gets_its_limit(api):
+    with pytest.raises(openai.APIStatusError, match="over 32 MiB") as refusal:
+        api.chat.completions.create(**ASKED, extra_body={"documents": ["a" * (33 << 20)]})
+    assert (refusal.value.status_code, refusal.value.code) == (413, "request_too_large")
+
+
+@contextlib.contextmanager
+def before_a_gateway(*script):
+    """The routes' own client speaks to a scripted server, which can fail as no real one does on demand."""
     with (
-        serving(f"127.0.0.1:{free_port()}", max_body_bytes=1000) as routes,
-        connect(routes.url) as api,
-        pytest.raises(openai.APIStatusError, match="limit of 1,000 bytes") as refusal,
+        gateway(None, *script) as (url, seen),
+        mock.patch("rag_pipeline.front.server.AsyncClient", lambda _, **given: AsyncClient(url, **given)),
+        fronted(SimpleNamespace(url=url, grpc_address=f"127.0.0.1:{free_port()}")) as front,
+        openai.OpenAI(base_url=f"{front.url}/v1", api_key="unused", max_retries=0) as api,
     ):
-        api.chat.completions.create(**ASKED, extra_body={"documents": ["a" * 2_000_000]})
-    assert refusal.value.status_code == 413
+        yield api, url, seen
 
 
 @pytest.mark.parametrize(("step", "status"), [(503, 503), (500, 500), ("drop", 503)])
 def test_the_servers_trouble_keeps_its_status_and_not_its_address(step, status):
-    with gateway(None, step) as (url, seen), serving(url) as routes, connect(routes.url) as api:
+    with before_a_gateway(step) as (api, url, seen):
         for stream in (False, True):
             with pytest.raises(openai.InternalServerError) as failure:
                 api.chat.completions.create(**ASKED, stream=stream)
             assert (failure.value.status_code, failure.value.type) == (status, "server_error")
-            assert url not in str(failure.value)
+            assert url not in str(failure.value) and ("Try again" in str(failure.value)) == (status == 503)
     assert len(seen) == 2  # retrying is left to the caller's own client
 
 
 @pytest.mark.parametrize("ending", [b"", f'data: {{"error": "It broke. {SERVER_FAULT}"}}\n\n'.encode()])
 def test_a_stream_that_fails_after_its_first_piece_raises(ending):
-    events = b'data: {"text_output": "July", "status": ""}\n\n' + ending
-    with gateway(None, events) as (url, _), serving(url) as routes, connect(routes.url) as api:
+    with before_a_gateway(b'data: {"text_output": "July", "status": ""}\n\n' + ending) as (api, _, _):
         chunks = api.chat.completions.create(**ASKED, stream=True)
         assert next(chunks).choices[0].delta.content == "July"
         with pytest.raises(openai.APIError, match="It broke" if ending else "ended without a status"):
             next(chunks)
-
-
-def test_it_listens_on_loopback_and_names_a_taken_port():
-    with serving(f"127.0.0.1:{free_port()}") as routes:
-        address = urlsplit(routes.url)
-        assert address.hostname == "127.0.0.1"
-        with socket.create_server(("127.0.0.2", address.port)):  # which a wildcard listener would hold
-            pass
-        with pytest.raises(BadInputError, match="choose another"), serving(routes.url, port=address.port):
-            pass
-
-
-def test_the_drain_finishes_what_it_has_and_refuses_the_rest_safely(server):
-    release, stack = threading.Event(), contextlib.ExitStack()
-    with gateway(server.url, release) as (url, seen), stack, ThreadPoolExecutor(2) as pool:
-        routes = stack.enter_context(serving(url))
-        with connect(routes.url) as first, connect(routes.url) as second:
-            try:
-                second.models.list()  # so that it holds a connection
-                held = pool.submit(first.chat.completions.create, **ASKED, extra_body={"documents": [BRIDGE]})
-                wait_until(lambda: seen)
-                drained = pool.submit(routes.drain)
-                wait_until(lambda: not is_listening(urlsplit(routes.url).port))
-                with pytest.raises(openai.InternalServerError, match="stopping") as refusal:
-                    second.chat.completions.create(**ASKED)
-                assert (refusal.value.status_code, drained.done()) == (503, False)
-            finally:
-                release.set()
-            assert held.result().choices[0].message.content == "July 2000"
-            drained.result()
-    assert len(seen) == 1

@@ -7,48 +7,59 @@ A client's deadline would cancel it, and is sent as the request's `timeout` para
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from collections.abc import AsyncIterator, Callable, Coroutine
 from functools import partial
 from typing import Any, TypeVar
 
 import grpc
 
-from rag_pipeline.launcher import kserve
-from rag_pipeline.launcher.grpc_settings import CHANNEL_OPTIONS, GrpcSettings
-from rag_pipeline.launcher.http_relay import STOPPING
+from rag_pipeline.front.access import NO_KEY, Access
+from rag_pipeline.front.drain import STOPPING, Drain
+from rag_pipeline.front.grpc_messages import INFER, SERVICE, STREAM_INFER, stream_error, with_timeout
+from rag_pipeline.front.grpc_settings import GrpcSettings
+from rag_pipeline.launcher.heartbeat import CHANNEL_OPTIONS
 
 T = TypeVar("T")
 
+_READINESS = (f"{SERVICE}/ServerReady", f"{SERVICE}/ModelReady", "/grpc.health.v1.Health/Check")
+_HEALTH = (f"{SERVICE}/ServerLive", *_READINESS)
+_NOT_READY = b""  # in each of those replies, every field at its default says so
 _DROPPED_HEADERS = ("triton_grpc_error", "user-agent", "grpc-")
 _GOAWAY_SECONDS = 0.1  # for a client to learn that the server has closed
 _BUFFERED_RESPONSES = 16  # for each stream; Triton holds the rest until a slow client catches up
+# By default gRPC cancels calls at random once 1,000 wait for Python. The models' queues say "try again".
+_NO_SHEDDING = [
+    (f"grpc.server{limit}", 2**31 - 1)
+    for limit in (
+        ".max_pending_requests",
+        ".max_pending_requests_hard_limit",
+        "_max_unrequested_time_in_server",
+    )
+]
 
 
 class GrpcRelay:
-    def __init__(self, address: str, triton: str, max_bytes: int, settings: GrpcSettings) -> None:
-        """Raises RuntimeError if it cannot listen on `address`."""
+    def __init__(self, triton: str, access: Access, drain: Drain, is_ready: Callable[[], bool]) -> None:
         self._channel = grpc.aio.insecure_channel(triton, CHANNEL_OPTIONS)
-        self._infer = self._channel.unary_unary(kserve.INFER)
+        self._infer = self._channel.unary_unary(INFER)
+        self._access, self._drain, self._is_ready = access, drain, is_ready
+        self._dropped = (*_DROPPED_HEADERS, "authorization") if access.key else _DROPPED_HEADERS
         self._tasks: set[asyncio.Task[Any]] = set()  # gRPC cancels a call that nothing refers to
-        self._in_flight = 0  # calls whose clients are still there
-        self._stopping = asyncio.Event()
         self._may_refuse = asyncio.Event()
         self._may_refuse.set()
-        options = [("grpc.max_receive_message_length", max_bytes), ("grpc.so_reuseport", 0)]
+
+    async def start(self, address: str, max_bytes: int, settings: GrpcSettings) -> None:
+        """Raises RuntimeError if it cannot listen on `address`."""
+        options = [("grpc.max_receive_message_length", max_bytes), ("grpc.so_reuseport", 0), *_NO_SHEDDING]
         self._server = grpc.aio.server(handlers=[self], options=[*options, *settings.server_options])
         if settings.credentials:
             self._server.add_secure_port(address, settings.credentials)
         else:
             self._server.add_insecure_port(address)
-
-    async def start(self) -> None:
         await self._server.start()
 
-    async def drain(self) -> None:
-        """Refuse new calls, and return once the others have their answers."""
-        self._stopping.set()
-        while self._in_flight:
-            await asyncio.sleep(0.02)
+    async def stop(self) -> None:
+        """For when the drain has finished."""
         # gRPC cancels a call that arrives as its server stops, and CANCELLED does not say "try again".
         # A client that waits for its refusal sends nothing, so the last refusals are held until then.
         self._may_refuse.clear()
@@ -62,31 +73,38 @@ class GrpcRelay:
 
     def service(self, call: grpc.HandlerCallDetails) -> grpc.RpcMethodHandler:
         """gRPC asks this for each call's handler."""
-        headers = [(k, v) for k, v in call.invocation_metadata if not k.startswith(_DROPPED_HEADERS)]
-        if call.method == kserve.STREAM_INFER:
+        authorization = dict(call.invocation_metadata).get("authorization", "")
+        if call.method not in _HEALTH and not self._access.admits(authorization):
+            return grpc.stream_stream_rpc_method_handler(_refuse_for_its_key)  # which reads no message
+        headers = [
+            (name, value) for name, value in call.invocation_metadata if not name.startswith(self._dropped)
+        ]
+        if call.method == STREAM_INFER:
             return grpc.stream_stream_rpc_method_handler(partial(self._relay_stream, headers))
         return grpc.unary_unary_rpc_method_handler(partial(self._relay_call, call.method, headers))
 
     async def _relay_call(self, method: str, headers: Any, request: bytes, context: Any) -> bytes:
         await self._refuse_if_stopping(context)
-        if method == kserve.INFER:
-            call = self._infer(kserve.with_timeout(request, context.time_remaining()), metadata=headers)
+        if method in _READINESS and not self._is_ready():
+            return _NOT_READY
+        if method == INFER:
+            call = self._infer(with_timeout(request, context.time_remaining()), metadata=headers)
         else:
             call = self._channel.unary_unary(method)(request, metadata=headers)
-        with self._counted():
+        with self._drain.in_flight():
             reply = await asyncio.shield(self._detached(_outcome(call)))
         if isinstance(reply, grpc.aio.AioRpcError):
-            await context.abort(reply.code(), reply.details())
+            await _pass_on(reply.code(), reply.details(), context)
         return bytes(reply)
 
     async def _relay_stream(self, headers: Any, requests: AsyncIterator[bytes], context: Any) -> None:
         await self._refuse_if_stopping(context)
-        call = self._channel.stream_stream(kserve.STREAM_INFER)(metadata=headers)
-        stream = _Stream(call, self._stopping, context.time_remaining)
+        call = self._channel.stream_stream(STREAM_INFER)(metadata=headers)
+        stream = _Stream(call, self._drain.stopping, context.time_remaining)
         self._detached(stream.exchange())
         reading = asyncio.create_task(stream.take_requests(requests))
         try:
-            with self._counted():
+            with self._drain.in_flight():
                 while (response := await stream.responses.get()) is not None:
                     await context.write(response)
             was_cut_short = not (reading.done() and stream.responses.empty())
@@ -94,12 +112,12 @@ class GrpcRelay:
             reading.cancel()
             stream.abandon()
         if (code := await call.code()) != grpc.StatusCode.OK:
-            await context.abort(code, await call.details())
+            await _pass_on(code, await call.details(), context)
         if was_cut_short:
             await self._refuse_if_stopping(context)
 
     async def _refuse_if_stopping(self, context: Any) -> None:
-        if self._stopping.is_set():
+        if self._drain.stopping.is_set():
             await self._may_refuse.wait()
             await context.abort(grpc.StatusCode.UNAVAILABLE, STOPPING)
 
@@ -109,13 +127,15 @@ class GrpcRelay:
         task.add_done_callback(self._tasks.discard)
         return task
 
-    @contextlib.contextmanager
-    def _counted(self) -> Iterator[None]:
-        self._in_flight += 1
-        try:
-            yield
-        finally:
-            self._in_flight -= 1
+
+async def _refuse_for_its_key(_: AsyncIterator[bytes], context: Any) -> None:
+    await context.abort(grpc.StatusCode.UNAUTHENTICATED, NO_KEY)
+
+
+async def _pass_on(code: grpc.StatusCode, details: str, context: Any) -> None:
+    if code == grpc.StatusCode.CANCELLED:  # never by us, so Triton's own gRPC server has shed it
+        code, details = grpc.StatusCode.UNAVAILABLE, "The server has too many calls waiting; try again."
+    await context.abort(code, details)
 
 
 async def _outcome(call: Any) -> Any:
@@ -143,11 +163,11 @@ class _Stream:
         try:
             async for request in requests:
                 if self._stopping.is_set():
-                    await self.responses.put(kserve.stream_error(request, STOPPING))
+                    await self.responses.put(stream_error(request, STOPPING))
                 else:
                     await self._writing.acquire()
                     # Cancelling a write would cancel the call.
-                    await asyncio.shield(self._write(kserve.with_timeout(request, self._time_remaining())))
+                    await asyncio.shield(self._write(with_timeout(request, self._time_remaining())))
         finally:
             self._no_more_requests.set()
 

@@ -2,25 +2,20 @@
 
 import random
 import subprocess
-import time
+import threading
 
 import grpc
 import pytest
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 
 from rag_generator.errors import BadInputError
-from rag_pipeline.launcher.grpc_settings import take_grpc_settings
-from tests.launcher.witness import message, seen, stock_stub, write_witness
-from tests.support.commands import serving, write_toy
+from rag_pipeline.front.grpc_settings import take_grpc_settings
+from tests.support.commands import PATIENCE, serving, wait_until
+from tests.support.fronts import fronted
 from tests.support.traffic import concurrently
+from tests.support.witness import logged, message, seen, stock_stub, write_witness
 
-HOUR = 3_600_000_000  # in microseconds
-
-
-@pytest.fixture
-def stub(relayed):
-    with stock_stub(relayed.grpc_url) as stub:
-        yield stub
+DAY = 86_400_000_000  # in microseconds; so long that a slow machine takes nothing worth telling off it
 
 
 def unary(stub, text, parameter=None, **options):
@@ -38,10 +33,10 @@ def streamed(stub, text, parameter=None, **options):
     [
         (None, None, 0),
         (None, 7, 7),
-        (3600, None, HOUR),
-        (3600, 0, HOUR),
-        (3600, 7, 7),
-        (3600, 2 * HOUR, HOUR),
+        (86_400, None, DAY),
+        (86_400, 0, DAY),
+        (86_400, 7, 7),
+        (86_400, 2 * DAY, DAY),
     ],
 )
 def test_the_model_is_told_the_shorter_of_deadline_and_timeout(stub, call, deadline, parameter, expected):
@@ -55,15 +50,28 @@ def test_every_header_passes_but_the_one_that_crashes_triton(stub, call):
 
 
 @pytest.mark.parametrize("model", ["witness", "witness_stream"])
-def test_a_cancellation_never_reaches_triton(relayed, stub, tmp_path, model):
+def test_a_cancellation_never_reaches_triton(witness, front, stub, tmp_path, model):
     request = message(text := f"await {tmp_path / 'go'}", model)
     call = stub.ModelInfer.future(request) if model == "witness" else stub.ModelStreamInfer(iter([request]))
-    relayed.wait_for(f"took {text}")
+    logged(witness, f"took {text}")
     call.cancel()
-    stub.ServerLive(service_pb2.ServerLiveRequest())
-    time.sleep(0.2)  # in which Triton would hear of it
+    wait_until(lambda: not front._drain._in_flight)  # the relay has heard of it
+    stub.ServerLive(service_pb2.ServerLiveRequest())  # and this follows whatever it told Triton
     (tmp_path / "go").touch()
-    assert relayed.wait_for(rf"{text} cancelled: (\w+)\n")[1] == "False"
+    assert logged(witness, rf"{text} cancelled: (\w+)\n")[1] == "False"
+
+
+def test_1500_calls_that_wait_for_the_relay_are_all_answered(front, stub):
+    """gRPC's own default cancels some of those beyond 1,000."""
+    front._loop.call_soon_threadsafe((busy := threading.Event()).wait)
+    try:
+        calls = [stub.ServerLive.future(service_pb2.ServerLiveRequest()) for _ in range(1500)]
+        # gRPC itself refuses an oversized header, and so shows that it has taken the calls before it.
+        last = stub.ServerLive.future(service_pb2.ServerLiveRequest(), metadata=[("x", "x" * 100_000)])
+        assert last.exception(PATIENCE).code() == grpc.StatusCode.RESOURCE_EXHAUSTED
+    finally:
+        busy.set()
+    assert {call.code() for call in calls} == {grpc.StatusCode.OK}
 
 
 def test_one_stream_carries_many_requests_in_order_and_outlives_an_error(stub):
@@ -93,19 +101,21 @@ def test_messages_over_grpcs_usual_limit_pass_both_ways(stub):
     assert len(unary(stub, "x" * (5 << 20), timeout=600)["text"]) == 5 << 20
 
 
-def test_tritons_tls_flags_hold_for_the_port_that_clients_call(tmp_path):
+def test_tritons_tls_flags_hold_for_the_port_that_clients_call(witness, tmp_path):
     key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
     command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost"
     names = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
     subprocess.run([*command.split(), *names], check=True, capture_output=True)
     flags = ["--grpc-use-ssl=true", f"--grpc-server-key={key}", f"--grpc-server-cert={certificate}"]
-    with serving(write_toy(tmp_path / "models"), *(f"--triton-arg={flag}" for flag in flags)) as running:
-        address = running.ready().grpc_url.removeprefix("grpcs://")
+    settings, others = take_grpc_settings([*flags, "--log-verbose=1"])
+    assert others == ["--log-verbose=1"]
+    with fronted(witness, grpc=settings) as front:
+        address = front.grpc_url.removeprefix("grpc://")
         with grpc.secure_channel(address, grpc.ssl_channel_credentials(certificate.read_bytes())) as channel:
             stub = service_pb2_grpc.GRPCInferenceServiceStub(channel)
-            assert stub.ModelInfer(message("x", "toy")).raw_output_contents == [b"\1\0\0\0x"]
+            assert unary(stub, "x")["text"] == "x"
         with stock_stub(address) as plain, pytest.raises(grpc.RpcError):
-            plain.ModelInfer(message("x", "toy"))
+            unary(plain, "x")
 
 
 @pytest.mark.parametrize(

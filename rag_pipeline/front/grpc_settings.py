@@ -8,12 +8,6 @@ from typing import Any
 
 from rag_generator.errors import BadInputError
 
-# For our own channels to Triton.
-CHANNEL_OPTIONS = (
-    ("grpc.max_receive_message_length", -1),
-    ("grpc.enable_http_proxy", 0),
-    ("grpc.enable_retries", 0),
-)
 _SERVER_OPTIONS = {
     "keepalive-time": "grpc.keepalive_time_ms",
     "keepalive-timeout": "grpc.keepalive_timeout_ms",

@@ -8,7 +8,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from rag_pipeline.client import Answer
-from rag_pipeline.openai.requests import MODEL, ApiRequest
+from rag_pipeline.front.openai.bodies import MODEL
+from rag_pipeline.front.openai.requests import ApiRequest, heading
 
 Json = dict[str, Any]
 
@@ -30,11 +31,8 @@ class Reply(ABC):
 
     def __init__(self, request: ApiRequest) -> None:
         self._request = request
-        self._heading = {
-            "id": self._id_prefix + uuid.uuid4().hex,
-            "created": int(time.time()),
-            "model": MODEL,
-        }
+        self.id = self._id_prefix + uuid.uuid4().hex
+        self._heading = {"id": self.id, "created": int(time.time()), "model": MODEL}
 
     def whole(self, answers: Sequence[Answer]) -> Json:
         choices = [
@@ -79,7 +77,7 @@ class Reply(ABC):
         index, start, end = answer.source
         if index >= 0 and self._request.documents:
             # In the document's own text. A quotation that begins in the title has no place there.
-            shift = self._request.documents[index].text_start
+            shift = len(heading(self._request.documents[index]))
             outputs["source"] = (index, start - shift, end - shift) if start >= shift else (-1, -1, -1)
         return {"finish_reason": answer.finish_reason, "rag": outputs}
 

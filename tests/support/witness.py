@@ -2,9 +2,12 @@
 
 import contextlib
 import json
+import re
 
 import grpc
 from tritonclient.grpc import InferResult, service_pb2, service_pb2_grpc
+
+from tests.support.commands import wait_until
 
 _CONFIG = """backend: "python"
 max_batch_size: 8
@@ -47,6 +50,11 @@ def write_witness(repository):
         (repository / name / "config.pbtxt").write_text(_CONFIG + policy, encoding="utf-8")
         (repository / name / "1" / "model.py").write_text(_MODEL, encoding="utf-8")
     return repository
+
+
+def logged(server, pattern):
+    """The match in the server's log, once it is there."""
+    return wait_until(lambda: re.search(pattern, server.log_text()))
 
 
 @contextlib.contextmanager

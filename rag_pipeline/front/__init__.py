@@ -1,0 +1,1 @@
+"""What clients of `serve` connect to. Triton listens on loopback behind it."""
