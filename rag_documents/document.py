@@ -10,3 +10,4 @@ class Document:
     unit: str  # what `places` counts: "line", "page" or "paragraph"
     places: Sequence[int]  # for each line of `markdown`, where it is in the file
     title: str = ""  # one that the file states outside its text
+    unread: str = ""  # which pages are not in `markdown`, why, and the remedy

@@ -23,11 +23,17 @@ class IndexManifest:
     # The rest is not in the id. The database's bytes depend on SQLite's version and on earlier runs.
     database_sha256: str
     read_with: str  # a hash of the code, the libraries and the options that turned files into passages
+    unread: dict[str, str] = dataclasses.field(default_factory=dict)  # relative path -> its pages left out
 
     @property
     def index_id(self) -> str:
         content = json.dumps([FORMAT_VERSION, self.files, self.passages, self.passage_count], sort_keys=True)
         return hashlib.sha256(content.encode()).hexdigest()
+
+    @property
+    def files_without_text(self) -> list[str]:
+        nothing = hashlib.sha256().hexdigest()
+        return [name for name, passages_hash in self.passages.items() if passages_hash == nothing]
 
     def write(self, folder: Path) -> None:
         fields = {"format_version": FORMAT_VERSION, "index_id": self.index_id, **dataclasses.asdict(self)}

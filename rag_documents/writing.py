@@ -61,6 +61,7 @@ class _Writer:
         self._read_with = _read_with(encoding)
         self._files: dict[str, str] = {}
         self._held: dict[str, tuple[str, str]] = {}  # name -> the hashes of the file and of its passages
+        self._unread: dict[str, str] = {}
         self.files_read = 0
         is_copied = previous is not None and self._copy(previous)
         self._database = sqlite3.connect(folder / DATABASE)
@@ -74,6 +75,7 @@ class _Writer:
         if name not in self._held or self._held[name][0] != file_hash:
             document = read_document(name, data, self._encoding)
             self.files_read += 1
+            self._unread[name] = document.unread
             passages_hash = hashlib.sha256()
             self._remove(name)
             for position, passage in enumerate(passages_of(document, name)):
@@ -97,7 +99,8 @@ class _Writer:
         self.close()
         files = dict(sorted(self._files.items()))
         passages = {name: self._held[name][1] for name in files}
-        manifest = IndexManifest(files, passages, count, hash_database(self._folder), self._read_with)
+        unread = {name: self._unread[name] for name in files if self._unread.get(name)}
+        manifest = IndexManifest(files, passages, count, hash_database(self._folder), self._read_with, unread)
         manifest.write(self._folder)
         return manifest
 
@@ -113,6 +116,7 @@ class _Writer:
         except BadIndexError:
             return False
         shutil.copyfile(previous / DATABASE, self._folder / DATABASE)
+        self._unread = dict(manifest.unread)
         self._held = {
             name: (file_hash, manifest.passages[name]) for name, file_hash in manifest.files.items()
         }

@@ -9,10 +9,18 @@ from rag_documents.document import Document
 # Suffix -> the module here that reads it.
 FORMATS = {
     **dict.fromkeys((".md", ".markdown", ".mdx", ".txt", ".text", ".rst"), "plain"),
+    **dict.fromkeys((".html", ".htm", ".xhtml"), "html"),
+    ".pdf": "pdf",
+    ".docx": "word",
 }
-LIBRARIES = ("chardet", "pyromark")  # another version of one of these may read a file differently
-MAX_BYTES = {"plain": 64 << 20}
-_SIGNATURES: dict[str, bytes] = {}
+# Another version of one of these may read a file differently.
+LIBRARIES = ("chardet", "liteparse", "lxml", "mammoth", "pyromark")
+MAX_BYTES = {"plain": 64 << 20, "html": 32 << 20, "pdf": 256 << 20, "word": 256 << 20}
+_SIGNATURES = {
+    "pdf": rb"%PDF-\d",
+    "word": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
+    "html": rb"(?:\xef\xbb\xbf)?\s*(?:<\?xml[^>]*>\s*)?<(?:!doctype html|html)[\s>]",
+}
 
 
 def format_of(name: str, data: bytes = b"") -> str:

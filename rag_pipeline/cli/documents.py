@@ -37,6 +37,11 @@ def read_into(folder: Path, sources: Sources, previous: Path | None, encoding: s
     sources.problems |= {sources.files[name]: cause for name, cause in written.problems.items()}
     for path, cause in sources.problems.items():
         note(f"Cannot read {path}: {cause}")
+    for name, cause in written.manifest.unread.items():
+        note(f"Cannot read all of {sources.files[name]}: {cause}")
+        sources.problems[sources.files[name]] = cause
+    if empty := [str(sources.files[name]) for name in written.manifest.files_without_text]:
+        note(f"No text was found in {_some(empty)}.")
     if not written.manifest.passage_count:
         kept = ", so the index is left as it was" if previous and previous.exists() else ""
         raise BadInputError(f"No document with any text was found{kept}. These are read: {' '.join(FORMATS)}")
@@ -46,7 +51,9 @@ def read_into(folder: Path, sources: Sources, previous: Path | None, encoding: s
 def fail_for_problems(sources: Sources) -> None:
     if sources.problems:
         paths = [str(path) for path in sources.problems]
-        raise BadInputError(f"Left out, for the causes above: {_some(paths)}. Everything else was read.")
+        raise BadInputError(
+            f"Left out in whole or in part, for the causes above: {_some(paths)}. Everything else was read."
+        )
 
 
 def counted(count: int, noun: str) -> str:
