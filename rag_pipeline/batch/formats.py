@@ -18,7 +18,7 @@ _OUTPUTS = list(OUTPUTS)
 # Outputs that a later release added come last, so that every column keeps its place.
 _FIRST_COLUMNS = ("id", *_OUTPUTS[: _OUTPUTS.index("bundle_id") + 1], "error")
 _COLUMNS = tuple(dict.fromkeys((*_FIRST_COLUMNS, *_OUTPUTS)))
-_TEXT = {"id", *(name for name, tensor in OUTPUTS.items() if tensor.dtype == "object")}
+_TEXT = {"id", *(name for name, tensor in OUTPUTS.items() if (tensor.dtype, tensor.width) == ("object", 1))}
 # What a spreadsheet would run as a formula, also after apostrophes, so that the guard can be undone.
 _FORMULA = re.compile(r"'*\s*[=+\-@\t\r＝＋－＠]")
 _NUMBER = re.compile(r"-\d+(?:\.\d+)?")
@@ -62,8 +62,8 @@ class Table(JsonLines):
         self.opening = codecs.BOM_UTF8 + self._line(columns)  # without the mark, Excel assumes Windows-1252
 
     def starting_with(self, line: bytes) -> JsonLines | None:
-        layouts = (self, Table(self._separator, _FIRST_COLUMNS))
-        return next((layout for layout in layouts if layout.opening.startswith(line)), None)
+        earlier = (Table(self._separator, _COLUMNS[:n]) for n in range(len(_FIRST_COLUMNS), len(_COLUMNS)))
+        return next((layout for layout in (self, *earlier) if layout.opening.startswith(line)), None)
 
     def encode(self, result: Result, is_first: bool) -> bytes:
         return self._line(_cell(result.get(column)) for column in self._columns)
@@ -77,6 +77,7 @@ class Table(JsonLines):
                 row = b""
 
     def decode(self, row: bytes) -> Result:
+        csv.field_size_limit(max(csv.field_size_limit(), len(row)))
         try:
             cells = next(csv.reader(io.StringIO(row.decode(), newline=""), delimiter=self._separator))
         except csv.Error as error:

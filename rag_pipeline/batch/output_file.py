@@ -5,23 +5,27 @@ answer is kept only for the very request that it answered.
 
 The file is only ever appended to, or replaced whole. Where a saved row must change, the rows go to
 `.NAME.new`. When the run ends, or after a kill when the next one starts, the saved rows that it did not reach
-are added to that file, and it takes the output's place.
+are added to that file, and it takes the output's place. Answers that no longer hold are struck out in the
+same way before any row is asked, so that no interruption leaves one on show.
 """
 
 import contextlib
-import fcntl
 import hashlib
 import itertools
 import json
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
+
+import filelock
 
 from rag_evaluation.questions import BadRow, Question
 from rag_generator.errors import BadInputError
 from rag_pipeline.batch.formats import Result, format_for
 from rag_pipeline.batch.saved_rows import ForeignFileError, Saved, SavedRows
+
+_STRUCK_OUT = "This row has changed, and has no answer yet; run the same command again."
 
 
 class OutputFile:
@@ -32,13 +36,15 @@ class OutputFile:
         self._options = options
         self._overwrite = overwrite
         self._files = contextlib.ExitStack()
+        self._index_id = ""
         self._rows = self._rows_saved = self._rows_in_place = self._end_in_place = 0
 
     def __enter__(self) -> Self:
         layout = format_for(self.path)
         with self._reporting(), contextlib.ExitStack() as self._files:
-            self._lock(self.path)
             real, digests = self.path.resolve(), self.path.with_name(f".{self.path.name}.resume")
+            self._lock(real.with_name(f".{real.name}.lock"))
+            real.open("ab").close()
             self._output = self._writing = SavedRows(real, digests, layout)
             self._new = SavedRows(real.with_name(f".{real.name}.new"), Path(f"{digests}.new"), layout)
             digests.touch()
@@ -46,8 +52,6 @@ class OutputFile:
                 self._files.callback(rows.close)
             if self._overwrite or not real.stat().st_size:
                 self._new.path.unlink(missing_ok=True)
-            elif self._new.path.exists():
-                self._adopt_new()
             self._replace_by_new()
             self._files = self._files.pop_all()
         return self
@@ -56,9 +60,13 @@ class OutputFile:
         with self._files, contextlib.suppress(OSError, ForeignFileError):  # then the next run does it
             self._replace_by_new()
 
-    def check(self, rows: Iterable[Question | BadRow], bundle_id: Callable[[], str]) -> int:
-        """How many saved answers hold. Refuses a file of anything else, which writing would destroy."""
-        kept, remaining = 0, iter(rows)
+    def check(self, rows: Iterable[Question | BadRow], bundle_id: str, index_id: str = "") -> int:
+        """How many saved answers hold. Refuses a file of anything else, which writing would destroy.
+
+        `rows` may be gone through twice.
+        """
+        self._index_id = index_id
+        kept, outdated, remaining = 0, 0, iter(rows)
         with self._reporting():
             for number, saved in enumerate(() if self._overwrite else self._output.read(), start=1):
                 row, failed = next(remaining, None), "error" in saved.result
@@ -66,14 +74,16 @@ class OutputFile:
                     raise ForeignFileError(
                         f"its row {number}, with the id {saved.result['id']!r}, is not the input's"
                     )
-                if not failed and saved.result["bundle_id"] != bundle_id():
+                if not failed and saved.result["bundle_id"] != bundle_id:
                     raise ForeignFileError(f"its answers are from the bundle {saved.result['bundle_id']}")
-                kept += self._holds(saved, row)
-                self._rows_saved = number
+                holds = self._holds(saved, row)
+                kept, outdated, self._rows_saved = kept + holds, outdated + (not holds and not failed), number
                 if kept == number and saved.can_stay and self._rows_in_place == number - 1:
                     self._rows_in_place, self._end_in_place = number, saved.end
-        if self._rows_in_place < self._rows_saved:
-            self._writing, self._rows_in_place, self._end_in_place = self._new, 0, 0
+            if self._rows_in_place < self._rows_saved:
+                self._writing, self._rows_in_place, self._end_in_place = self._new, 0, 0
+            if outdated:
+                self._strike_out(rows)
         return kept
 
     def with_saved(
@@ -81,7 +91,7 @@ class OutputFile:
     ) -> Iterator[tuple[Question | BadRow, Result | None]]:
         """Each row, with its saved answer where that still holds."""
         earlier = itertools.islice(self._output.read(), self._rows_saved)
-        for row, saved in zip(rows, itertools.chain(earlier, itertools.repeat(None)), strict=False):
+        for saved, row in zip(itertools.chain(earlier, itertools.repeat(None)), rows, strict=False):
             yield row, saved.result if saved is not None and self._holds(saved, row) else None
 
     def write(self, row: Question | BadRow, result: Result) -> None:
@@ -97,17 +107,20 @@ class OutputFile:
         with self._reporting():
             self._opened().finish()
 
+    def _strike_out(self, rows: Iterable[Question | BadRow]) -> None:
+        for saved, row in zip(self._output.read(), rows, strict=False):
+            stays = "error" in saved.result or self._holds(saved, row)
+            self._opened().append(
+                saved.result if stays else {"id": row.id, "error": _STRUCK_OUT}, saved.digest
+            )
+        self._replace_by_new()
+
     def _opened(self) -> SavedRows:
         if self._writing.count is None:
             self._writing.open(self._rows_in_place, self._end_in_place)
             if self._writing is self._new:
-                self._adopt_new()
+                shutil.copymode(self._output.path, self._new.path)
         return self._writing
-
-    def _adopt_new(self) -> None:
-        """It will be the output, so it takes that file's lock and permissions."""
-        self._lock(self._new.path)
-        shutil.copymode(self._output.path, self._new.path)
 
     def _replace_by_new(self) -> tuple[int, int]:
         """Goes by what is on disk alone, so that it can take up from wherever it was stopped itself.
@@ -124,25 +137,31 @@ class OutputFile:
                     self._new.append(saved.result, saved.digest)
                 self._new.finish()
                 self._new.digests.replace(self._output.digests)
+            shutil.copymode(self._output.path, self._new.path)
             self._new.path.replace(self._output.path)
         self._new.digests.unlink(missing_ok=True)
         return count, end
 
     def _lock(self, path: Path) -> None:
+        path.parent.stat()  # or the lock would make the folders of a mistyped path
         try:
-            fcntl.flock(self._files.enter_context(path.open("ab")), fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+            self._files.enter_context(filelock.FileLock(path, blocking=False))
+        except filelock.Timeout:
             raise BadInputError(f"Another run is writing {self.path}; wait, or name another file.") from None
+        self._files.callback(_remove, path)
 
     def _holds(self, saved: Saved, row: Question | BadRow) -> bool:
         return (
             "error" not in saved.result
             and isinstance(row, Question)
             and saved.digest in (None, self._digest(row))
+            and (row.context is not None or (saved.result.get("index_id") or "") == self._index_id)
         )
 
     def _digest(self, row: Question | BadRow) -> bytes:
-        request = [row.question, row.context, self._options] if isinstance(row, Question) else None
+        request = None
+        if isinstance(row, Question):
+            request = [row.question, row.context, self._options, *([row.titles] if row.titles else ())]
         return hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()[:32].encode() + b"\n"
 
     @contextlib.contextmanager
@@ -158,3 +177,8 @@ class OutputFile:
                 f"{self.path} exists and cannot be resumed: {error}. "
                 "Name another --output, or pass --overwrite."
             ) from None
+
+
+def _remove(lock: Path) -> None:
+    with contextlib.suppress(OSError):  # Windows keeps an open file
+        lock.unlink()

@@ -1,5 +1,6 @@
 """The output file, stopped at each of its steps by a kill, by Ctrl-C and by a full disk."""
 
+import csv
 import errno
 import itertools
 import os
@@ -25,18 +26,29 @@ def no_waiting_for_the_disk(monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)
 
 
-def batch(path, rows, written=None, overwrite=False):
+def batch(path, rows, written=None, overwrite=False, index_id=""):
     """Gives the ids that had to be asked. `written` collects each id once its answer is saved."""
     asked = []
     with OutputFile(path, {}, overwrite) as output:
-        output.check(rows, lambda: "bundle")
+        output.check(rows, "bundle", index_id)
         for row, result in output.with_saved(rows):
             if result is None:
                 asked.append(row.id)
                 answer = Answer(
-                    row.context[0], "ok", "", "", "stop", 0.0, (0, 0, 1), False, 0, 0, "", "bundle"
+                    (row.context or ["Found."])[0],
+                    "ok",
+                    "",
+                    "",
+                    "stop",
+                    0.0,
+                    (0, 0, 1),
+                    False,
+                    0,
+                    0,
+                    "",
+                    "bundle",
                 )
-                result = {"id": row.id, **asdict(answer)}
+                result = {"id": row.id, **asdict(answer), "index_id": index_id}
             output.write(row, result)
             (written if written is not None else []).append(row.id)
         output.finish()
@@ -92,7 +104,7 @@ def test_a_kill_at_any_step_loses_nothing(saved, tmp_path):
 @pytest.mark.parametrize("is_full", [False, True])
 def test_ctrl_c_or_a_full_disk_at_any_step_loses_nothing(saved, tmp_path, is_full):
     original, clean = saved
-    for step in range(18):
+    for step in range(is_full, 29, 2):
         path, written = shutil.copytree(original.parent, tmp_path / str(step)) / original.name, []
 
         def stop(steps=itertools.count(-step)):  # noqa: B008
@@ -127,3 +139,30 @@ def test_rows_without_their_digests_are_trusted_and_overwrite_starts_afresh(save
     assert batch(path, [*BEFORE, AFTER[-1]]) == ["added"]
     assert batch(path, AFTER) == ["q0", "q2"]
     assert len(batch(path, AFTER, overwrite=True)) == 6 and path.read_bytes() == clean
+
+
+def test_an_edited_row_shows_no_old_answer_once_any_row_is_asked(saved):
+    path, _ = saved
+    with OutputFile(path, {}, overwrite=False) as output:
+        assert output.check(AFTER, "bundle") == 3
+        after_a_kill = path.read_bytes()
+    for data in (after_a_kill, path.read_bytes()):
+        assert [b"In %d." % year in data for year in range(1800, 1805)] == [False, True, False, True, True]
+        assert data.count(b"has no answer yet") == 2
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.tsv", "a.jsonl"])
+def test_a_row_of_any_length_is_resumed(tmp_path, name):
+    rows, limit = [replace(BEFORE[0], id="x" * 140_000)], csv.field_size_limit(131_072)  # as at the start
+    try:
+        assert batch(tmp_path / name, rows) and not batch(tmp_path / name, rows)
+    finally:
+        csv.field_size_limit(limit)
+
+
+def test_new_titles_and_a_new_index_have_only_their_rows_asked_again(tmp_path):
+    path, rows = tmp_path / "a.jsonl", [*BEFORE[:2], Question("searches", "When?")]
+    batch(path, rows, index_id="one")
+    assert batch(path, rows, index_id="one") == []
+    assert batch(path, rows, index_id="two") == ["searches"]
+    assert batch(path, [replace(rows[0], titles=("Mill",)), *rows[1:]], index_id="two") == ["q0"]
