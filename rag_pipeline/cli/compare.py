@@ -8,7 +8,7 @@ import typer
 from rag_pipeline.cli import progress
 from rag_pipeline.cli.connection import CacertOption, HeaderOption
 from rag_pipeline.cli.numbers import parse_points, parse_share
-from rag_pipeline.cli.page_file import HtmlOption, clear_page, write_page
+from rag_pipeline.cli.page_file import HtmlOption, check_page, write_page
 from rag_pipeline.cli.question_files import ColumnOption, EncodingOption, read_question_file
 from rag_pipeline.cli.rollout_tables import print_comparison
 from rag_pipeline.cli.slots import DEFAULT_TIMEOUT, JsonOption, open_slot
@@ -67,7 +67,7 @@ def compare(
         open_slot("green", green_url, header, cacert, timeout) as green,
     ):
         if html is not None:
-            clear_page(html, files)
+            check_page(html, files)
         report = compare_slots(blue, green, options, progress.bar)
     if as_json:
         print(report.to_json())

@@ -23,7 +23,7 @@ from rag_pipeline.cli.local_server import (
     chosen_server,
 )
 from rag_pipeline.cli.numbers import parse_share
-from rag_pipeline.cli.page_file import HtmlOption, clear_page, write_page
+from rag_pipeline.cli.page_file import HtmlOption, check_page, write_page
 from rag_pipeline.cli.question_files import ColumnOption, EncodingOption, read_question_file
 from rag_pipeline.cli.signals import raise_on_signals
 from rag_pipeline.cli.slots import JsonOption, secrets_in
@@ -74,7 +74,7 @@ def evaluate(
     target = None if target_precision is None else parse_share(target_precision, "--target-precision")
     questions = [row for file in files for row in _labelled(file, read_question_file(file, encoding, column))]
     if html is not None:
-        clear_page(html, files)
+        check_page(html, files)
     with connection as client:
         slot = Slot("The server", client.transport, secrets_in(url, header) if url else [])
         report = _measure(slot, questions, target, concurrency)
