@@ -41,9 +41,15 @@ def fingerprint(question: Question) -> str:
 
 def digest(questions: Sequence[Question], with_answers: bool) -> str:
     """Of the content alone: not of the file's format, the rows' ids or their order."""
-    return hash_json(
-        sorted(hash_json([q.question, q.context, q.answers if with_answers else None]) for q in questions)
-    )
+    return hash_json(sorted(hash_json(_content(question, with_answers)) for question in questions))
+
+
+def _content(question: Question, with_answers: bool) -> list[object]:
+    """A row with none of the optional columns has the digest that stored bundles and caches record."""
+    labels = (question.answer_items, question.kind, question.evidence) if with_answers else ()
+    optional = [question.titles, *labels]
+    answers = question.answers if with_answers else None
+    return [question.question, question.context, answers, *(optional if any(optional) else ())]
 
 
 def askable(

@@ -10,6 +10,7 @@ from rag_evaluation.numbers import Number, find_numbers
 RIGHT_F1 = 0.5
 
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_VERDICTS = {"true": "yes", "false": "no"}
 _ARTICLES = re.compile(r"\b(?:a|an|the)\b")
 _FIGURE = re.compile(
     r"(?<!\w)(?<![a-z]-)((?:(?<![%)])[-−])?(?:[0-9]+|(?<![.)\]])(?=\.[0-9]))(?:[.,:/][0-9]+)*)"
@@ -34,6 +35,8 @@ def holds_answer(passage: str, answers: Sequence[str]) -> bool:
 
 
 def _words(text: str) -> list[str]:
+    if verdict := _VERDICTS.get(text.strip(" .").lower()):
+        return [verdict]
     words = []
     for n, part in enumerate(_FIGURE.split(text.lower())):
         if n % 2:

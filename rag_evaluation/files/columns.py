@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Self
 
-from rag_evaluation.files.records import RowError
+from rag_evaluation.files.raw_rows import RowError
 from rag_generator.errors import BadInputError
 from rag_generator.suggestions import closest
 
@@ -26,6 +26,8 @@ _RANKS = {
         "referencecontexts",
     ),
     "answers": (f"answers?|reference|{_TRUTHS.pattern}", "target"),
+    "aliases": ("answeraliases",),
+    "titles": ("titles",),
     "id": ("id", "questionid", "qid"),
     "gold": ("gold", "supportingfacts", "referencecontexts"),
     "unanswerable": ("isimpossible", "unanswerable", "isunanswerable", "answerable", "isanswerable"),

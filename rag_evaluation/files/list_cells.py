@@ -6,7 +6,7 @@ import re
 import warnings
 from typing import Any
 
-from rag_evaluation.files.records import RowError
+from rag_evaluation.files.raw_rows import RowError
 
 _CALL = r"(?:array|list|(?:np|numpy)\.\w+)\("
 _START = re.compile(rf"""(?:\[\s*)+(?:["'\]]|\{{\s*["']|{_CALL}|(?:None|nan)\b)|array\(\[|\{{\s*["']""")

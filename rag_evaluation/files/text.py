@@ -2,20 +2,17 @@
 
 import contextlib
 import io
-import logging
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import IO, Self
 
-import charset_normalizer
-
+from rag_documents.errors import DocumentError
+from rag_documents.text import encoding_of
 from rag_evaluation.files.opening import name_of, open_bytes
 from rag_generator.errors import BadInputError
 
-# In order of trust. UTF-16 and UTF-32 match only after their byte-order mark, and nearly anything is cp1252.
-_ENCODINGS = ["utf_16", "utf_32", "utf_8", "cp1252"]
-_UNMARKED = {rb"([^\0]\0){2}": "utf_16_le", rb"(\0[^\0]){2}": "utf_16_be"}  # or any bytes would match
 # Bytes, of files that are held whole. A bundle takes 4 MiB of passages, unless its contract says otherwise.
 _MAX_TEXT, _MAX_PASSAGES, _MAX_TOML = 256 << 20, 32 << 20, 1 << 20
 _SAMPLE = 1 << 20  # bytes; the first such block that is not plain ASCII stands for the file
@@ -120,27 +117,16 @@ def damage(text: str) -> str | None:
 
 def _encoding(file: IO[bytes], name: str) -> str:
     file.seek(0)
-    sample = file.read(_SAMPLE)
+    blocks = iter(lambda: file.read(_SAMPLE) + file.readline(_SAMPLE), b"")
+    first = next(blocks, b"")
     for signature, what in _NOT_TEXT.items():
-        if re.match(signature, sample):
+        if re.match(signature, first):
             raise BadInputError(f"{name} is {what}.")
-    allowed = next(([wide] for start, wide in _UNMARKED.items() if re.match(start, sample)), _ENCODINGS)
-    while sample.isascii() and (more := file.read(_SAMPLE)):
-        sample = more
-    while not sample[-2:].isascii() and len(sample) < 2 * _SAMPLE and (more := file.read(4)):
-        sample += more  # up to the end of a character
-    # The library's own ranking takes some real UTF-8 passages for cp1252, so it is told to drop no match.
-    matches = charset_normalizer.from_bytes(
-        sample, cp_isolation=allowed, threshold=100, preemptive_behaviour=False
-    )
-    encoding = min((match.encoding for match in matches), key=allowed.index, default=None)
-    if encoding is None:
-        raise _undecodable(name)
-    if encoding == "cp1252":
-        logging.getLogger(__name__).warning(
-            "%s was read as Windows-1252. If that is wrong, save it as UTF-8 or pass --encoding.", name
-        )
-    return encoding
+    sample = next((block for block in itertools.chain([first], blocks) if not block.isascii()), first)
+    try:
+        return encoding_of(sample)
+    except DocumentError:  # as for a short file with NUL padding; `lines` refuses what is not text at all
+        return "utf-8"
 
 
 def _undecodable(name: str) -> BadInputError:

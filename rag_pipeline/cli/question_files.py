@@ -13,7 +13,7 @@ EncodingOption = Annotated[
     typer.Option(
         "--encoding",
         metavar="NAME",
-        help="Of files in neither UTF-8, UTF-16 nor Windows-1252, such as cp1250.",
+        help="Such as cp1250. By default it is detected.",
     ),
 ]
 ColumnOption = Annotated[
@@ -21,7 +21,7 @@ ColumnOption = Annotated[
     typer.Option(
         "--column",
         metavar="FIELD=NAME",
-        help="The column for question, context, answers, id, gold or unanswerable. May be repeated.",
+        help="The column for a field, such as question, context, titles, answers or kind. May be repeated.",
     ),
 ]
 

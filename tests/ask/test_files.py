@@ -158,7 +158,7 @@ def test_columns_are_named_and_can_be_chosen(ask, tmp_path):
     (tmp_path / "q.csv").write_bytes(text.encode("cp1250"))
     chosen = [f"--column={pair}" for pair in ("question=Kérdés", "context=Szöveg", "answers=label")]
     guessed, named = (ask(tmp_path / "q.csv", *chosen, *more) for more in ([], ["--encoding", "cp1250"]))
-    assert guessed.stderr.count("read as Windows-1252") == 1 and "Windows-1252" not in named.stderr
+    assert guessed.stdout == named.stdout
     assert "question from 'Kérdés'; context from 'Szöveg'; answers from 'label'" in named.stderr
     assert "Not used: 'answer'" in named.stderr and "Exact match 100.0" in named.stderr
 

@@ -143,6 +143,7 @@ def test_the_rule_agrees_with_the_labels_that_it_was_not_tuned_on():
         ("The Eiffel Tower.", ["eiffel tower"], 1, 1),
         ("in 1887", ["1889", "1887"], 2 / 3, 0),
         ("1,200", ["1200"], 1, 1),
+        ("yes", ["True"], 1, 1),
         ("2000", ["July 2000"], 2 / 3, 0),
         ("1914–1918", ["1914-1918"], 1, 1),
         ("COVID-19", ["covid19"], 1, 1),

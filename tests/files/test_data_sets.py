@@ -56,6 +56,20 @@ SHAPES = {
         {"title": "Mill", "context": TEXTS[1], "question": Q, "answers": {"text": [A], "answer_start": [13]}},
         TEXTS[1:], None,
     ),
+    "MuSiQue": (
+        {"question": Q, "answer": A, "answer_aliases": [], "answerable": True, "paragraphs": [
+            {"idx": n, "title": TITLES[n], "paragraph_text": TEXTS[n], "is_supporting": n > 0} for n in (0, 1)
+        ]},
+        TEXTS, (1,),
+    ),
+    "TriviaQA on the hub": (
+        {"question": Q, "answer": {"aliases": [], "value": A},
+         "entity_pages": {"filename": ["Ferry.txt", "Mill.txt"], "title": TITLES, "wiki_context": TEXTS},
+         "search_results": {"title": [], "search_context": []}},
+        TEXTS, None,
+    ),
+    "docs": ({"question": Q, "docs": TEXTS, "answers": [A]}, TEXTS, None),
+    "a document": ({"question": Q, "document": "It opened 1887.", "answer": A}, ["It opened 1887."], None),
     "an index": ({"question": Q, "context": TEXTS, "answers": [A], "gold": 1}, TEXTS, (1,)),
 }  # fmt: skip
 
@@ -170,11 +184,84 @@ def test_a_passage_that_only_looks_like_a_list_is_a_passage(read, text):
         ({"answer": A, "answerable": False}, True),
         ({"answer": A, "is_impossible": False}, False),
         ({"answer": ""}, False),
+        ({"answers": ["No Answer Present."]}, True),
     ],
 )
 def test_unanswerable_is_not_unlabelled(read, container, label, is_unanswerable):
     [found] = read([{"question": Q, "context": "c", **label}], container=container)
     assert found.is_unanswerable == is_unanswerable
+
+
+@pytest.mark.parametrize("container", ["jsonl", "csv by NumPy", "parquet"])
+@pytest.mark.parametrize(
+    ("row", "titles"),
+    [
+        ({"context": TEXTS, "titles": TITLES}, tuple(TITLES)),
+        ({"context": TEXTS[1], "titles": "Mill"}, ("Mill",)),
+        ({"context": CTXS}, tuple(TITLES)),
+        ({"documents": [{"page_content": "c", "metadata": {"title": "Mill"}}]}, ("Mill",)),
+        (SHAPES["MuSiQue"][0], tuple(TITLES)),
+        (SHAPES["TriviaQA on the hub"][0], tuple(TITLES)),
+        ({"ctxs": CTXS}, None),  # they are in the texts
+        ({"context": TEXTS, "titles": ["", ""]}, None),
+    ],
+)
+def test_titles_come_from_a_column_or_from_the_passages(read, container, row, titles):
+    rows = [{"question": Q, **row}]
+    assert read(rows, container=container)[0].titles == titles
+    assert read(rows, "titles=", container=container)[0].titles is None
+
+
+def test_titles_that_do_not_pair_with_the_passages_are_refused(read):
+    with pytest.raises(BadInputError, match="line 1: it has 2 titles for 1 passages"):
+        read([{"question": Q, "context": "c", "titles": TITLES}])
+
+
+@pytest.mark.parametrize("container", ["jsonl", "csv by Python", "parquet"])
+@pytest.mark.parametrize(
+    "more",
+    [{"body": TEXTS[1] + " It is red."}, {"evidence": TEXTS[1] * 2}, {"hits": [{"snippet": TEXTS[1] * 2}]},
+     {"正文": "这座磨坊建于一八八七年，至今仍在星期天磨燕麦。"}],
+)  # fmt: skip
+def test_long_text_beside_no_passages_stops_the_file(read, container, more):
+    rows, [name] = [{"question": Q, "answer": A, **more}], more
+    with pytest.raises(BadInputError, match=f"long text in '{name}'.*--column context={name}"):
+        read(rows, container=container)
+    assert read(rows, "context=", container=container)[0].context is None
+    assert read([rows[0] | {"context": "c"}], container=container)[0].context == ("c",)
+
+
+@pytest.mark.parametrize("name", ["guides/mill.md", "How we run the mill on a day of rest.pdf", "Handbook"])
+def test_a_documents_name_is_no_passage(read, name):
+    [found] = read([{"question": Q, "document": name, "evidence": TEXTS[1] * 2, "response": TEXTS[1] * 2}])
+    assert (found.context, found.document) == (None, name)
+
+
+@pytest.mark.parametrize("container", ["jsonl", "csv by Python"])
+def test_a_row_that_lacks_the_passages_of_the_others_is_never_a_whole_prompt(read, container):
+    gaps = [{"context": None}, {}] if container == "jsonl" else [{"context": ""}]
+    *lacking, empty, _ = read(
+        [{"question": Q, **more} for more in (*gaps, {"context": []}, {"context": "c"})], container=container
+    )
+    assert {(row.context, row.for_index().context) for row in lacking} == {((), None)}
+    assert empty.for_index().context == ()
+
+
+def test_mrqas_header_is_no_row(read):
+    qas = [{"qid": "a", "question": Q, "answers": [A], "detected_answers": [{"text": A}]}]
+    [found] = read([{"header": {"dataset": "Mills"}}, {"context": "c", "qas": qas}])
+    assert (found.id, found.context, found.answers) == ("a", ("c",), (A,))
+
+
+def test_labels_of_every_kind(read):
+    rows = [
+        {"answer": False},
+        {"answer": "MDCCCLXXXVII", "answer_aliases": [A]},
+        {"answer_items": ["oats", "rye"], "kind": "list"},
+    ]
+    found = read([{"question": Q, **row} for row in rows])
+    assert [row.answers for row in found] == [("no",), ("MDCCCLXXXVII", A), ("oats; rye",)]
+    assert (found[2].answer_items, found[2].kind) == (("oats", "rye"), "list")
 
 
 def test_a_row_that_lacks_its_ground_truth_is_not_scored_against_a_reply(read):

@@ -1,4 +1,7 @@
-"""Rows from CSV and its kin, whatever the separator and wherever the header."""
+"""Rows from CSV and its kin, whatever the separator and wherever the header.
+
+`csv` parses. The header settles the separator, since a sniffer that goes by the cells is misled by prose.
+"""
 
 import csv
 import itertools
@@ -8,7 +11,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from rag_evaluation.files.columns import AmbiguityError, Columns, listed, plain_name
-from rag_evaluation.files.records import Record, RowError
+from rag_evaluation.files.raw_rows import RawRow, RowError
 from rag_evaluation.files.text import TextFile
 from rag_generator.errors import BadInputError
 
@@ -24,7 +27,7 @@ class Header:
     separator: str = ","
 
 
-def table_records(file: TextFile, columns: Columns) -> Iterator[Record]:
+def table_rows(file: TextFile, columns: Columns) -> Iterator[RawRow]:
     csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL))
     candidates = [
         Header(number, tuple(name.strip() for name in names), separator)
@@ -39,7 +42,7 @@ def table_records(file: TextFile, columns: Columns) -> Iterator[Record]:
             f"not JSON. It starts with {listed(first)}. Name the column with --column question=NAME, or add "
             "a first line such as: id,question,context,answers"
         )
-    return row_records(_rows(file, header), header, columns, f"{file.name}, line")
+    return rows_under(_cells_of(file, header), header, columns, f"{file.name}, line")
 
 
 def find_header(candidates: Iterable[Header], columns: Columns) -> Header | None:
@@ -53,9 +56,9 @@ def find_header(candidates: Iterable[Header], columns: Columns) -> Header | None
     return best if best and columns.fields_among(best.names) else None
 
 
-def row_records(
+def rows_under(
     rows: Iterable[tuple[str, list[str] | str]], header: Header, columns: Columns, origin: str
-) -> Iterator[Record]:
+) -> Iterator[RawRow]:
     """`rows` gives each place, with its cells or with what is wrong there."""
     try:
         located = columns.locate(header.names)
@@ -67,16 +70,16 @@ def row_records(
     repeated = [name.casefold() for name in header.names]  # as where two exports were joined
     for place, cells in rows:
         if isinstance(cells, str):
-            yield Record(place, problem=cells)
+            yield RawRow(place, problem=cells)
         elif any(cells) and [cell.casefold() for cell in cells] != repeated:
             problem = None
             if len(cells) <= needed or (len(cells) > width and any(cells[named:])):
                 remedy = f"put quotes around a cell that holds {header.separator!r} or a line break"
                 problem = f"it has {len(cells)} cells, and the header {width}; {remedy}."
-            yield Record(place, header.names, (cells + [""] * width)[:width], problem, is_cells=True)
+            yield RawRow(place, header.names, (cells + [""] * width)[:width], problem, is_cells=True)
 
 
-def _rows(file: TextFile, header: Header) -> Iterator[tuple[str, list[str] | str]]:
+def _cells_of(file: TextFile, header: Header) -> Iterator[tuple[str, list[str] | str]]:
     """After a row whose quotes make no sense, reading goes on at the next line, so it swallows no other."""
     lines: Iterator[str] = itertools.islice(file.data_lines(), header.line, None)
     number = header.line + 1

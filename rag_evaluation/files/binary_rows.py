@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from rag_evaluation.files.columns import Columns, listed
-from rag_evaluation.files.records import Record
-from rag_evaluation.files.table_records import HEADER_WITHIN, Header, find_header, row_records
+from rag_evaluation.files.raw_rows import RawRow
+from rag_evaluation.files.table_rows import HEADER_WITHIN, Header, find_header, rows_under
 from rag_generator.errors import BadInputError
 
 ARROW_MARKS = (b"PAR1", b"ARROW1", b"\xff\xff\xff\xff")  # Parquet, an Arrow file, an Arrow stream
@@ -15,7 +15,7 @@ WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # .xlsx and .ods, .xls
 _BATCH = 64  # rows
 
 
-def arrow_records(file: IO[bytes], name: str) -> Iterator[Record]:
+def arrow_rows(file: IO[bytes], name: str) -> Iterator[RawRow]:
     try:
         import pyarrow
         import pyarrow.parquet
@@ -41,7 +41,7 @@ def arrow_records(file: IO[bytes], name: str) -> Iterator[Record]:
             columns = [c.cast("string") if pyarrow.types.is_timestamp(c.type) else c for c in batch.columns]
             for values in zip(*(column.to_pylist() for column in columns), strict=True):
                 number += 1
-                yield Record(f"row {number}", tuple(batch.schema.names), values)
+                yield RawRow(f"row {number}", tuple(batch.schema.names), values)
     except (pyarrow.ArrowException, OSError, ValueError) as error:
         raise BadInputError(
             f"{name} is a damaged Parquet or Arrow file ({error}). Export it again."
@@ -88,13 +88,13 @@ class Workbook:
                 "%s: only the sheet %r is read, and not %s.", name, self._sheet, listed(others)
             )
 
-    def records(self) -> Iterator[Record]:
+    def rows(self) -> Iterator[RawRow]:
         rows = (
             (f"sheet {self._sheet!r}, row {number}", list(_cells(row)))
             for number, row in enumerate(self._rows, start=1)
             if number > self._header.line
         )
-        return row_records(rows, self._header, self._columns, f"{self._name}, sheet {self._sheet!r}, row")
+        return rows_under(rows, self._header, self._columns, f"{self._name}, sheet {self._sheet!r}, row")
 
 
 def _cells(row: list[Any]) -> tuple[str, ...]:

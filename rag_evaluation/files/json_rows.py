@@ -1,4 +1,8 @@
-"""Rows from JSON Lines, a JSON list, an object of columns, or SQuAD's nested format."""
+"""Rows from JSON Lines, a JSON list, an object of columns, or SQuAD's nested format.
+
+RapidJSON parses, and forgives comments and trailing commas. Nothing more is repaired: a library that does
+so closes a row that was cut off, and its half of a passage would be answered as if it were whole.
+"""
 
 import itertools
 import re
@@ -9,7 +13,7 @@ from typing import Any
 import rapidjson
 
 from rag_evaluation.files.columns import Columns, plain_name
-from rag_evaluation.files.records import Record, RowError
+from rag_evaluation.files.raw_rows import RawRow, RowError
 from rag_evaluation.files.text import TextFile, damage
 from rag_generator.errors import BadInputError
 
@@ -46,22 +50,22 @@ def significant_lines(file: TextFile) -> Iterator[tuple[int, str]]:
             yield number, line
 
 
-def json_records(file: TextFile, columns: Columns) -> Iterator[Record]:
+def json_rows(file: TextFile, columns: Columns) -> Iterator[RawRow]:
     if _is_one_value_a_line(file):
         for number, line in significant_lines(file):
             try:
                 values = _parse(line.rstrip())
             except RowError as error:
-                yield Record(f"line {number}", problem=str(error))
+                yield RawRow(f"line {number}", problem=str(error))
                 continue
-            yield from _records(values, f"line {number}", columns)
+            yield from _placed(values, f"line {number}", columns)
         return
     try:
         text = "".join("\n" if line.startswith("#") else line for line in file.data_lines())
         values = _parse(text.replace("\n}\n{", "\n},\n{"), with_line=True)  # jq prints object after object
     except RowError as error:
         raise BadInputError(f"{file.name}: {error}") from None
-    yield from _records(values, "", columns)
+    yield from _placed(values, "", columns)
 
 
 def _is_one_value_a_line(file: TextFile) -> bool:
@@ -90,14 +94,14 @@ def _parse(text: str, with_line: bool = False) -> list[Any]:
         raise RowError(f"it is not valid JSON at {place} ({reason.rstrip('.')}); correct it there.") from None
 
 
-def _records(values: list[Any], line: str, columns: Columns) -> Iterator[Record]:
+def _placed(values: list[Any], line: str, columns: Columns) -> Iterator[RawRow]:
     rows = [row for value in values for row in _rows(value, columns)]
     for number, row in enumerate(rows, start=1):
         place = line if line and len(rows) == 1 else f"{line}, item {number}".removeprefix(", ")
         if isinstance(row, _Object):
-            yield Record(place, row.names, [row[name] for name in row.names])
+            yield RawRow(place, row.names, [row[name] for name in row.names])
         else:
-            yield Record(place, problem='it is not an object; write {"question": ..., "context": ...}.')
+            yield RawRow(place, problem='it is not an object; write {"question": ..., "context": ...}.')
 
 
 def _rows(value: Any, columns: Columns, depth: int = 0) -> list[Any]:
@@ -110,6 +114,8 @@ def _rows(value: Any, columns: Columns, depth: int = 0) -> list[Any]:
         return [row for item in value for row in _rows(item, columns, 1)]
     if depth > 8 or not isinstance(value, _Object):
         return [value]
+    if value.names == ("header",) and isinstance(value["header"], _Object):  # MRQA's first line
+        return []
     if has("question", value) and not _holds_objects(value.named("questions")):
         return _transposed(value, columns) or [value]
     nested = [items for items in value.values() if _holds_objects(items)]

@@ -6,7 +6,7 @@ from typing import Any
 
 
 @dataclass(frozen=True, slots=True)
-class Record:
+class RawRow:
     """One row as the file has it, or why it cannot be read."""
 
     place: str  # such as "line 7"
