@@ -1,7 +1,6 @@
 """`rag-pipeline ask --input`."""
 
 import contextlib
-import functools
 import json
 import sys
 from collections.abc import Iterable, Iterator
@@ -46,7 +45,7 @@ def ask_file(job: FileJob, connection: contextlib.AbstractContextManager[Client]
             client.ask("Are these options valid?", [], **job.options)  # one error, not one for every row
         rows: Iterable[tuple[Row, Result | None]] = ((row, None) for row in source)
         if output is not None:
-            if kept := output.check(source, functools.cache(lambda: _bundle_id(client))):
+            if kept := output.check(source, _bundle_id(client)):
                 note(f"Resuming: {kept} of {total} answers are already in {output.path}.")
             rows = output.with_saved(source)
         tally = Tally()
