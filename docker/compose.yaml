@@ -15,8 +15,16 @@ x-server: &server
   tmpfs: ["/tmp:exec"]
   environment:
     HOME: /tmp
+    # The key comes from the file that this variable names on the host, or else from the host's own variable.
+    RAG_PIPELINE_API_KEY_FILE: ${RAG_PIPELINE_API_KEY_FILE:+/run/secrets/api_key}
+    RAG_PIPELINE_API_KEY:
+  secrets: [api_key]
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
+
+secrets:
+  api_key:
+    file: ${RAG_PIPELINE_API_KEY_FILE:-/dev/null}
 
 services:
   blue:

@@ -19,7 +19,7 @@ gpu)
     # The image has its own tritonserver, and its own TensorRT, whose version the bindings must share.
     grep -v '^nvidia-pytriton' requirements/gpu.txt >"$venv/requirements.txt"
     install -r "$venv/requirements.txt" .
-    tensorrt=$("$venv/bin/python" -c 'from generator.engines.tensorrt.device import device_facts as f; print(f()["tensorrt"])')
+    tensorrt=$("$venv/bin/python" -c 'from rag_generator.engines.tensorrt.device import device_facts as f; print(f()["tensorrt"])')
     if [ "$tensorrt" = none ]; then
         echo "install.sh: there is no libnvinfer here; start from nvcr.io/nvidia/tritonserver:<release>-py3." >&2
         exit 1

@@ -40,15 +40,12 @@ ThreadsOption = Annotated[
 ]
 
 
-def chosen_repository(repository: Path | None, tritonserver: Path | None) -> Path:
+def chosen_repository(repository: Path | None) -> Path:
     """`repository`, or the default one, which is built if need be."""
     if repository is not None:
         return repository
     from rag_pipeline.cli.default_repository import default_repository
-    from rag_pipeline.launcher.embedded import check_prerequisites
 
-    if tritonserver is None:
-        check_prerequisites()  # before minutes of downloading and building
     return default_repository()
 
 
@@ -83,7 +80,7 @@ def _own_server(
     from rag_pipeline.launcher.log import warnings_in
     from rag_pipeline.launcher.watch import Watch
 
-    server = Server(chosen_repository(repository, tritonserver), tritonserver=tritonserver, threads=threads)
+    server = Server(chosen_repository(repository), tritonserver=tritonserver, threads=threads)
     faults: list[str] = []
 
     def end_on_fault() -> None:

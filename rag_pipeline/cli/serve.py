@@ -21,6 +21,7 @@ from rag_pipeline.front.access import choose_access, is_loopback
 from rag_pipeline.front.grpc_settings import take_grpc_settings
 from rag_pipeline.launcher import Server, limits
 from rag_pipeline.launcher.command import CLOSED_APIS
+from rag_pipeline.launcher.embedded import check_prerequisites
 from rag_pipeline.launcher.log import is_noise
 from rag_pipeline.launcher.ports import local_address, port_numbers, reserve_ports
 from rag_pipeline.launcher.shutdown import DRAIN_SECONDS, drain
@@ -85,6 +86,8 @@ def serve(
     ports = {"http": http_port, "grpc": grpc_port, "metrics": metrics_port}
     if openai_port is not None:
         ports["openai"] = openai_port
+    if tritonserver is None:
+        check_prerequisites()  # before minutes of downloading and building
     key = take_server_key()
     raise_on_signals()
     limits.prepare_for_front()
@@ -93,7 +96,7 @@ def serve(
         grpc_settings, triton_arguments = take_grpc_settings(triton_arg or ())
         holders = reserve_ports(host, ports, stack)
         ports, address = port_numbers(holders), holders["http"].getsockname()[0]
-        folder = chosen_repository(repository, tritonserver)
+        folder = chosen_repository(repository)
         access = choose_access(key, folder, address, guarded_elsewhere)
         note(f"Loading {folder}...")
         server = Server(

@@ -1,9 +1,10 @@
 """tritonserver's command line: which binary, and the settings that make it safe by default."""
 
+import os
 import re
 import secrets
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from rag_generator.errors import BadInputError, PipelineError
@@ -15,6 +16,7 @@ MIN_SHARED_MEMORY = 16 << 20
 OWN_PYTHON_MODELS = ("rag_t5", "rag_t5_stream", "answer_extractor", "answer_extractor_stream")
 # The header reaches the models as a request parameter, for their log.
 TRACE_ARGUMENTS = tuple(f"--{kind}-header-forward-pattern=(?i)^x-request-id$" for kind in ("http", "grpc"))
+_PATH_SETTING = re.compile(r"((?:file|dir|directory|repository)=)(?!\w+://)([^/].*)")
 _TENSOR_LIST = re.compile(rb"^\s*(input|output)\s*[:\[{]", re.MULTILINE)
 
 
@@ -29,12 +31,17 @@ def executable(tritonserver: str | Path | None, scratch: Path) -> tuple[list[str
             "name one such as /opt/tritonserver/bin/tritonserver."
         )
     backends = Path(found).resolve().parent.parent / "backends"
-    return [found, *([f"--backend-directory={backends}"] if backends.is_dir() else [])], {}
+    return [os.path.abspath(found), *([f"--backend-directory={backends}"] if backends.is_dir() else [])], {}
 
 
 def is_embedded(tritonserver: str | Path | None) -> bool:
     ours = embedded.find_tritonserver()
     return tritonserver is None or (ours is not None and Path(tritonserver).resolve() == ours.resolve())
+
+
+def with_absolute_paths(arguments: Sequence[str]) -> list[str]:
+    """For a server that runs in another folder, as in --log-file=triton.log."""
+    return [_PATH_SETTING.sub(lambda found: found[1] + os.path.abspath(found[2]), word) for word in arguments]
 
 
 def listening_arguments(hosts: dict[str, str], ports: dict[str, int]) -> list[str]:

@@ -6,6 +6,7 @@ import platform
 import site
 import sys
 import sysconfig
+from importlib import metadata
 from pathlib import Path
 
 from rag_generator.errors import PipelineError
@@ -29,16 +30,30 @@ def find_tritonserver() -> Path | None:
 
 
 def check_prerequisites() -> tuple[Path, Path]:
-    """The server's binary and this Python's shared library, or one sentence on what is missing."""
+    """The server's binary and this Python's shared library, or what is missing and the ways round it."""
     binary = find_tritonserver()
-    if binary is None:
-        here = " ".join([platform.system(), platform.machine(), *platform.libc_ver()]).strip()
-        raise PipelineError(
-            f"The embedded tritonserver is not installed (this is {here}, and its wheel needs Linux with "
-            "glibc 2.35 or later): install nvidia-pytriton==0.7.0 on such a system, name your own server "
-            "with `serve --tritonserver PATH`, or call a running one with `ask --url URL`."
+    if unmet := _unmet_needs():
+        problem = (
+            "The embedded tritonserver needs Python 3.11 or 3.12 with NumPy 1.26, on Linux with glibc 2.35 "
+            f"or later, and this is {' and '.join(unmet)}. Install rag-pipeline in such an environment"
         )
-    return binary, _shared_libpython()
+    elif binary is None:
+        problem = "The embedded tritonserver is not installed. Run `pip install nvidia-pytriton==0.7.0`"
+    else:
+        return binary, _shared_libpython()
+    raise PipelineError(f"{problem}, use the Docker image, or name your own server with --tritonserver PATH.")
+
+
+def _unmet_needs() -> list[str]:
+    (libc, release), numpy = platform.libc_ver(), metadata.version("numpy")
+    needs = {
+        f"Python {_PYTHON}": _PYTHON in ("3.11", "3.12"),  # the wheel has a stub for each
+        f"NumPy {numpy}": numpy.startswith("1."),  # under 2, a model's process dies at its first request
+        f"{platform.system()} {libc} {release}".strip(): (
+            libc == "glibc" and tuple(map(int, release.split(".")[:2])) >= (2, 35)
+        ),
+    }
+    return [found for found, is_met in needs.items() if not is_met]
 
 
 def _shared_libpython() -> Path:

@@ -1,7 +1,6 @@
 """The system's limits on memory and threads. Triton 2.51 hangs in silence when it meets one as it starts."""
 
 import contextlib
-import resource
 import threading
 from collections.abc import Iterable
 
@@ -9,8 +8,8 @@ import psutil
 
 # The limit, its name for people, and the field of psutil's memory_info that counts against it.
 _MEMORY_LIMITS = (
-    (resource.RLIMIT_AS, "address space (ulimit -v)", "vms"),
-    (resource.RLIMIT_DATA, "data size (ulimit -d)", "data"),
+    ("RLIMIT_AS", "address space (ulimit -v)", "vms"),
+    ("RLIMIT_DATA", "data size (ulimit -d)", "data"),
 )
 _M_ARENA_MAX = -8  # from malloc.h
 _ARENAS = 2  # by default glibc makes eight for each core, and reserves 64 MiB for each
@@ -31,6 +30,8 @@ def server_arguments() -> list[str]:
 
 def prepare_for_front() -> None:
     """Make room in this process for two sockets to each client, and for gRPC's threads."""
+    import resource  # Windows has none, and every command imports this module
+
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(ValueError, OSError):  # some sandboxes refuse their own hard limit
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
@@ -66,5 +67,9 @@ def possible_causes() -> str:
 
 
 def _memory_limits() -> list[tuple[int, str, str]]:
-    limits = [(resource.getrlimit(kind)[0], name, field) for kind, name, field in _MEMORY_LIMITS]
+    import resource
+
+    limits = [
+        (resource.getrlimit(getattr(resource, kind))[0], name, field) for kind, name, field in _MEMORY_LIMITS
+    ]
     return [limit for limit in limits if limit[0] != resource.RLIM_INFINITY]

@@ -46,13 +46,18 @@ class ServerProcess:
         )
 
     def start(
-        self, command: Sequence[str], env: Mapping[str, str], echo: Callable[[str], None] | None
+        self,
+        command: Sequence[str],
+        env: Mapping[str, str],
+        echo: Callable[[str], None] | None,
+        folder: Path | None = None,
     ) -> None:
         try:
             # Its own session: Ctrl-C must reach the launcher alone, which then stops the server in order.
             self._process = subprocess.Popen(
                 command,
                 env=env,
+                cwd=folder,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,

@@ -131,11 +131,15 @@ class Server:
             *command.shared_memory_arguments(self.process.region_prefix),
             *limits.server_arguments(),
             *for_plans,
-            *self._extra_args,
+            *command.with_absolute_paths(self._extra_args),
         ]
         defaults = limits.server_variables(command.has_other_python_models(self.repository))
         env = {**defaults, **os.environ, **variables, **self._env}
-        self.process.start([*start, *arguments], env, self._echo)
+        # Triton puts the working folder first on each model's sys.path. The embedded one's Python hides that
+        # entry. Another's cannot be told to, so it runs in an empty folder.
+        (empty := self.process.scratch / "empty").mkdir()
+        folder = None if command.is_embedded(self._tritonserver) else empty
+        self.process.start([*start, *arguments], env, self._echo, folder)
 
     def _wait_until_ready(self) -> None:
         deadline = time.monotonic() + START_SECONDS

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import subprocess
+import sys
 
 import pytest
 import yaml
@@ -13,10 +14,14 @@ from tests.support.needs import ROOT, program
 DOCKER = ROOT / "docker"
 
 
-def compose(*files, **variables):
+def compose_config(*files, **variables):
     command = [program("docker-compose"), *(f"--file={DOCKER / file}" for file in files)]
     output = subprocess.check_output([*command, "config", "--format=json"], env=os.environ | variables)
-    return json.loads(output)["services"]
+    return json.loads(output)
+
+
+def compose(*files, **variables):
+    return compose_config(*files, **variables)["services"]
 
 
 @pytest.mark.parametrize("kind", ["cpu", "gpu"])
@@ -52,6 +57,25 @@ def test_compose_has_two_slots_and_a_prometheus_that_scrapes_both(tmp_path):
     mounts = {volume["target"]: volume["source"] for volume in services["prometheus"]["volumes"]}
     files = ["prometheus.yml", *config["rule_files"]]
     assert mounts == {f"/etc/prometheus/{file}": str(DOCKER / file) for file in files}
+
+
+def test_compose_takes_the_key_from_a_secret_and_never_drops_one_that_is_set(tmp_path):
+    def resolved(**variables):
+        config = compose_config("compose.yaml", **variables)
+        blue, green = (config["services"][slot] for slot in ("blue", "green"))
+        assert blue["environment"] == green["environment"] and blue["secrets"] == green["secrets"]
+        given = {name: value for name, value in blue["environment"].items() if value and "KEY" in name}
+        return given, blue["secrets"][0]["target"], config["secrets"]["api_key"]["file"]
+
+    given, target, file = resolved(RAG_PIPELINE_API_KEY_FILE=str(tmp_path / "key"))
+    assert (given, file) == ({"RAG_PIPELINE_API_KEY_FILE": target}, str(tmp_path / "key"))
+    assert resolved(RAG_PIPELINE_API_KEY="secret")[0] == {"RAG_PIPELINE_API_KEY": "secret"}
+    assert resolved()[0] == {}
+
+
+def test_the_install_script_imports_what_exists():
+    (snippet,) = re.findall(r"-c '(.+)'", (DOCKER / "install.sh").read_text(encoding="utf-8"))
+    subprocess.run([sys.executable, "-P", "-c", snippet], check=True)
 
 
 def test_the_gpu_overlay_gives_each_slot_the_gpu_image_and_a_device():

@@ -4,6 +4,8 @@ import shlex
 import socket
 import sys
 import sysconfig
+from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -61,12 +63,30 @@ def test_a_models_refusal_is_quoted_without_a_traceback(toy):
     assert str(refusal.value) == 'tritonserver did not start. toy refused to load: Say "please".'
 
 
-def test_no_wheel_for_the_platform_is_said_before_anything_is_built(tmp_path):
-    hidden = "import sys; sys.modules['pytriton'] = None; from rag_pipeline.cli.main import main; main()"
-    result = run("ask", "Why?", command=(sys.executable, "-c", hidden), env={"XDG_CACHE_HOME": str(tmp_path)})
+def test_serve_says_what_it_needs_before_anything_is_built(tmp_path):
+    hidden = "import psutil, sys; sys.modules.update(pytriton=None, resource=None); "  # as on Windows
+    command = (sys.executable, "-c", hidden + "from rag_pipeline.cli.main import main; main()")
+    result = run("serve", command=command, env={"XDG_CACHE_HOME": str(tmp_path)})
     (line,) = result.stderr.splitlines()
-    assert "nvidia-pytriton" in line and "--tritonserver" in line and "--url" in line
+    assert "nvidia-pytriton" in line and "--tritonserver" in line
     assert result.returncode == 1 and not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "found"),
+    [
+        ("_PYTHON", "3.14", "Python 3.14"),
+        ("metadata.version", lambda _: "2.4.0", "NumPy 2.4.0"),
+        ("platform.libc_ver", lambda: ("glibc", "2.31"), "Linux glibc 2.31"),
+        ("platform.libc_ver", lambda: ("musl", "1.2.5"), "Linux musl 1.2.5"),
+    ],
+)
+def test_each_need_of_the_embedded_server_is_named(monkeypatch, name, value, found):
+    monkeypatch.setattr(f"{embedded.__name__}.{name}", value)
+    with pytest.raises(
+        PipelineError, match=rf"needs Python 3.11 or 3.12 .* this is {found}\. .*--tritonserver"
+    ):
+        embedded.check_prerequisites()
 
 
 def test_no_shared_libpython_names_the_remedy(monkeypatch, tmp_path):
@@ -76,32 +96,43 @@ def test_no_shared_libpython_names_the_remedy(monkeypatch, tmp_path):
         embedded.check_prerequisites()
 
 
-def test_paths_with_spaces_accents_and_shell_syntax_stay_paths(tmp_path, monkeypatch):
+@pytest.fixture
+def working_folder(tmp_path, monkeypatch):
+    """It holds a user's own modules, with the names of ours and of a library."""
+    (folder := tmp_path / "work").mkdir()
+    monkeypatch.chdir(folder)
+    for name in ("rag_generator", "extractor", "rag_pipeline", "numpy"):
+        (folder / f"{name}.py").write_text("raise SystemExit('a file of the user')", encoding="utf-8")
+    return folder
+
+
+def importing_ours(repository):
+    with (write_toy(repository) / "toy" / "1" / "model.py").open("a", encoding="utf-8") as source:
+        source.write("\nimport extractor, numpy, rag_generator, rag_pipeline\n")
+    return repository
+
+
+def test_odd_paths_stay_paths_and_the_working_folder_is_not_imported(working_folder, tmp_path, monkeypatch):
     odd = tmp_path / "Zoë's $HOME (1); x"
     monkeypatch.setenv("TMPDIR", str(odd))
-    with Server(write_toy(odd)) as server:
+    with Server(importing_ours(odd)) as server:
         assert call_toy(server.url, "hello").json()["text_output"] == "hello"
     assert not server.process.scratch.exists()
 
 
-def test_modules_in_the_working_folder_never_replace_ours(repository, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    for name in ("rag_generator", "extractor", "rag_pipeline", "numpy"):
-        (tmp_path / f"{name}.py").write_text("raise SystemExit('a file of the user')", encoding="utf-8")
-    with Server(repository) as server, Client(server.url) as client:
-        assert client.ask("When did it open?", ["It opened in 1932."]).text_output == "1932"
-
-
-def test_another_tritonserver_is_run_when_named(toy, tmp_path_factory):
-    scratch = tmp_path_factory.mktemp("other")
-    command, variables = embedded.prepare(scratch)
+def test_another_tritonserver_is_run_and_imports_nothing_from_the_working_folder(working_folder, tmp_path):
+    (scratch := tmp_path / "other").mkdir()
+    with mock.patch.object(embedded, "_HIDE_WORKING_FOLDER", ""):  # which a stock server's Python lacks
+        command, variables = embedded.prepare(scratch)
     words = ["env", *(f"{name}={value}" for name, value in variables.items()), *command]
-    wrapper = scratch / "tritonserver"
+    wrapper = working_folder / "tritonserver"
     wrapper.write_text(f'#!/bin/sh\necho the other one\n{shlex.join(words)} "$@"\n', encoding="utf-8")
     wrapper.chmod(0o755)
-    with Server(toy, tritonserver=wrapper) as server:
+    models = importing_ours(Path("models"))
+    with Server(models, tritonserver="./tritonserver", extra_args=["--log-file=triton.log"]) as server:
         assert call_toy(server.url, "hello").json()["text_output"] == "hello"
         assert "the other one" in server.log_text()
+    assert (working_folder / "triton.log").stat().st_size
 
 
 def test_a_model_that_completes_its_own_config_loads(toy):
@@ -117,8 +148,8 @@ def test_a_model_that_completes_its_own_config_loads(toy):
         config.set_max_batch_size(0)
         return config
 """)
-    with serving(toy) as running:
-        assert call_toy(running.ready().url, "hello").json()["text_output"] == "hello"
+    with Server(toy) as server:
+        assert call_toy(server.url, "hello").json()["text_output"] == "hello"
 
 
 def capped(flag, mebibytes):
@@ -136,8 +167,10 @@ def test_it_starts_in_2_gib_of_address_space(repository):
 @pytest.mark.parametrize(
     ("flag", "mebibytes"),
     [
-        ("-v", 700),
-        *(pytest.param("-v", size, marks=pytest.mark.acceptance) for size in (300, 500, 900, 1100, 1300)),
+        *(
+            pytest.param("-v", size, marks=pytest.mark.acceptance)
+            for size in (300, 500, 700, 900, 1100, 1300)
+        ),
         *(pytest.param("-d", size, marks=pytest.mark.acceptance) for size in (200, 600)),
     ],
 )

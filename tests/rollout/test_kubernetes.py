@@ -22,6 +22,7 @@ MANIFESTS = ROOT / "docker" / "kubernetes"
 SCHEMAS = ROOT / "tests" / "rollout" / "schemas"
 STRATEGIES = ("blue-green", "canary")
 OLDEST_KUBERNETES = "1.30"
+KEY = "a-long-secret"
 
 
 @cache
@@ -95,6 +96,7 @@ class Release:
         (folder / "kustomization.yaml").write_text(yaml.safe_dump(overlay), encoding="utf-8")
         contract = contract or (repository / BUNDLE_PATH / "contract.toml").read_text(encoding="utf-8")
         (folder / "contract.toml").write_text(contract, encoding="utf-8")
+        (folder / "api-key").write_text(f"{KEY}\n", encoding="utf-8")
         self.folder, self.resources = folder, rendered(folder)
         self.rollout = one(self.resources, "Rollout")
 
@@ -110,7 +112,8 @@ class Release:
             if port["targetPort"] == "http"
         }
         assert all(c["image"].startswith("example.com/") for c in template["spec"]["containers"])
-        return Pod(template, self.folder / "volumes", files, services)
+        secrets = {r["metadata"]["name"]: r["data"] for r in self.resources if r["kind"] == "Secret"}
+        return Pod(template, self.folder / "volumes", files, services, secrets)
 
     def gate(self, **servers):
         analysis, template = analysis_of(self.rollout), one(self.resources, "AnalysisTemplate")
@@ -158,7 +161,10 @@ def test_a_new_pod_pulls_serves_and_passes_its_probes_and_the_gate(blue, store, 
             wait_until(lambda address=address: httpx.get(address, trust_env=False).is_success)
         scraped = f"http://127.0.0.1:{pod.ports[pod.metadata['annotations']['prometheus.io/port']]}/metrics"
         assert "rag_bundle_info" in httpx.get(scraped, trust_env=False).text
+        assert httpx.get(f"{url}/v2", trust_env=False).status_code == 401
         assert release.gate(blue=blue.url, green=url) == {"check": 0, "compare": 0}
+        nightly = one(release.resources, "CronJob")["spec"]["jobTemplate"]["spec"]["template"]
+        assert statuses(release.pod(nightly, blue=url).run_to_end()) == {"check": 0}
     assert process.returncode == 0
 
 
@@ -184,10 +190,9 @@ def test_the_hook_holds_the_bundle_to_the_config_map(blue, store, tmp_path):
         assert statuses(release.pod(hook["spec"]["template"]).run_to_end()) == {"pull": 0, "verify": status}
 
 
-def test_the_nightly_job(blue, drifted, tmp_path):
+def test_the_nightly_job_fails_on_another_bundle(blue, drifted, tmp_path):
     release = Release(tmp_path, "unused", blue.repository, namePrefix="eu-")
     template = one(release.resources, "CronJob")["spec"]["jobTemplate"]["spec"]["template"]
-    assert statuses(release.pod(template, blue=blue.url).run_to_end()) == {"check": 0}
     assert statuses(release.pod(template, blue=drifted.url).run_to_end()) == {"check": 1}
 
 
@@ -244,7 +249,10 @@ def sync_order(resource):
 def test_ordinary_overlays_keep_every_reference(tmp_path, strategy, overlay):
     overlay = overlay | {
         "resources": [os.path.relpath(MANIFESTS / strategy, tmp_path)],
-        "secretGenerator": [{"name": "rag-pipeline-store", "literals": ["AWS_REGION=eu-north-1"]}],
+        "secretGenerator": [
+            {"name": "rag-pipeline-store", "literals": ["AWS_REGION=eu-north-1"]},
+            {"name": "rag-pipeline-key", "literals": [f"api-key={KEY}"]},
+        ],
         "configMapGenerator": [{"name": "rag-pipeline-questions", "literals": ["a=b"]}],
     }
     (tmp_path / "kustomization.yaml").write_text(yaml.safe_dump(overlay), encoding="utf-8")

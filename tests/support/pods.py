@@ -1,5 +1,6 @@
 """Runs a pod's containers as plain processes: the same commands and variables, with local paths and ports."""
 
+import base64
 import re
 import subprocess
 from contextlib import contextmanager
@@ -15,10 +16,10 @@ def field(metadata, reference):
 
 
 class Pod:
-    def __init__(self, template, folder, config_maps, services=()):
-        """`config_maps` holds each one's data by name; `services` holds a URL for each (name, port)."""
+    def __init__(self, template, folder, config_maps, services=(), secrets=()):
+        """`config_maps` and `secrets` give data by name; `services` gives a URL for each (name, port)."""
         self.metadata, self.spec = template.get("metadata", {}), template["spec"]
-        self.services, self.volumes = dict(services), {}
+        self.services, self.secrets, self.volumes = dict(services), dict(secrets), {}
         self.ports = {
             str(port["containerPort"]): str(free_port())
             for container in self.spec["containers"]
@@ -58,11 +59,17 @@ class Pod:
             finally:
                 process.terminate()
 
+    def _variables(self, container):
+        for item in container.get("env", ()):
+            if "value" in item:
+                yield item["name"], item["value"]
+            elif not (secret := item["valueFrom"].get("secretKeyRef")):
+                yield item["name"], field(self.metadata, item["valueFrom"])
+            elif secret["name"] in self.secrets or not secret.get("optional"):
+                yield item["name"], base64.b64decode(self.secrets[secret["name"]][secret["key"]]).decode()
+
     def _localized(self, container, command):
-        variables = {
-            item["name"]: item["value"] if "value" in item else field(self.metadata, item["valueFrom"])
-            for item in container.get("env", ())
-        }
+        variables = dict(self._variables(container))
         mounts = {item["mountPath"]: self.volumes[item["name"]] for item in container.get("volumeMounts", ())}
 
         def local(word):

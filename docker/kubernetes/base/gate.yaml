@@ -37,6 +37,9 @@ spec:
                   - name: check
                     image: triton-rag-pipeline
                     command: [rag-pipeline, check, "http://{{args.green}}:8000", --bundle, "{{args.bundle-id}}"]
+                    env:
+                      - name: RAG_PIPELINE_API_KEY
+                        valueFrom: {secretKeyRef: {name: rag-pipeline-key, key: api-key, optional: true}}
                     resources: &resources
                       requests: {cpu: 250m, memory: 256Mi}
                       limits: {memory: 1Gi}
@@ -50,6 +53,9 @@ spec:
                     command: [rag-pipeline, compare, "http://{{args.blue}}:8000", "http://{{args.green}}:8000",
                               --min-agreement, "{{args.min-agreement}}", --max-f1-loss, "{{args.max-f1-loss}}",
                               --input, "{{args.questions}}"]
+                    env:
+                      - name: RAG_PIPELINE_API_KEY
+                        valueFrom: {secretKeyRef: {name: rag-pipeline-key, key: api-key, optional: true}}
                     volumeMounts:
                       - {name: questions, mountPath: /questions, readOnly: true}
                       - {name: tmp, mountPath: /tmp}

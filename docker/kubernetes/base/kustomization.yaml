@@ -15,7 +15,7 @@ resources:
 # so a new bundle id is a new pod template, and starts a rollout.
 commonAnnotations:
   rag-pipeline/store-url: s3://your-bucket/bundles
-  rag-pipeline/bundle-id: set-me-to-the-id-that-build-printed
+  rag-pipeline/bundle-id: set-me-to-the-id-that-push-printed
 
 configMapGenerator:
   - name: rag-pipeline-contract

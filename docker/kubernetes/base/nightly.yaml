@@ -30,6 +30,8 @@ spec:
                 - {name: SERVICE, value: rag-pipeline}
                 - name: BUNDLE_ID
                   valueFrom: {fieldRef: {fieldPath: "metadata.annotations['rag-pipeline/bundle-id']"}}
+                - name: RAG_PIPELINE_API_KEY
+                  valueFrom: {secretKeyRef: {name: rag-pipeline-key, key: api-key, optional: true}}
               resources:
                 requests: {cpu: 250m, memory: 256Mi}
                 limits: {memory: 1Gi}

@@ -19,6 +19,11 @@ nameReference:
     version: v1
     fieldSpecs:
       - {kind: Rollout, path: spec/template/spec/initContainers/envFrom/secretRef/name}
+      - {kind: Rollout, path: spec/template/spec/containers/env/valueFrom/secretKeyRef/name}
+      - kind: AnalysisTemplate
+        path: spec/metrics/provider/job/spec/template/spec/initContainers/env/valueFrom/secretKeyRef/name
+      - kind: AnalysisTemplate
+        path: spec/metrics/provider/job/spec/template/spec/containers/env/valueFrom/secretKeyRef/name
       - {kind: Rollout, path: spec/template/spec/imagePullSecrets/name}
   - kind: ServiceAccount
     version: v1

@@ -6,7 +6,7 @@ metadata:
     argocd.argoproj.io/sync-wave: "2"  # after the bundle is verified
     # For a deliberate upgrade, the share of answers that must stay the same, such as "0.9".
     rag-pipeline/min-agreement: same-bits
-    # For a new model, the points of F1 that it may lose, such as "1", on labelled questions under /questions.
+    # For a new model, the points that it may lose, such as "1", on labelled questions under /questions.
     rag-pipeline/max-f1-loss: "off"
     rag-pipeline/questions: golden
 spec:
@@ -69,6 +69,9 @@ spec:
           image: triton-rag-pipeline
           command: [rag-pipeline, serve, --repository, /models, --host, 0.0.0.0,
                     --http-port, "8000", --grpc-port, "8001", --metrics-port, "8002"]
+          env:  # without the Secret anyone may call, and a server that has an index refuses to start
+            - name: RAG_PIPELINE_API_KEY
+              valueFrom: {secretKeyRef: {name: rag-pipeline-key, key: api-key, optional: true}}
           ports:
             - {name: http, containerPort: 8000}
             - {name: grpc, containerPort: 8001}
