@@ -40,6 +40,10 @@ HOSTILE = {
     "citation markers": ("Answer: Oslo", " [1]"),
     "indexes": ("Answer: ", "a[1]"),
     "boxes": ("", "\\boxed{1}, "),
+    "private-use marks": ("Answer: Oslo", "\ue200cite\ue202"),
+    "labels in LaTeX": ("", "$$\\text{Answer: "),
+    "reasons": ("Answer: Oslo", ", as the - a "),
+    "refusals": ("", "Answer: I'm sorry, but the context "),
     "reasoning": ("", "[THINK]a[/THINK]assistantfinal"),
 }
 

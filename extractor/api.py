@@ -25,6 +25,7 @@ _REASONS = {
     "empty_answer": "nothing follows the delimiter",
     "placeholder": "only a placeholder follows the delimiter",
     "unfinished_reasoning": "the text ends inside a reasoning block; allow more tokens",
+    "undecided": "the model names several options, and chooses none",
     "abstention": "the model declined to answer",
 }
 
@@ -165,6 +166,6 @@ def _rank(result: Extraction, delimited: bool) -> int:
 
 def _checked(result: Extraction, strict: bool) -> Extraction:
     if strict and result.status != "ok":
-        reason = _REASONS[result.method if result.status == "no_answer" else result.status]
+        reason = _REASONS.get(result.method) or _REASONS[result.status]
         raise RAGExtractorError(f"The status is {result.status} ({result.method}): {reason}.", result)
     return result

@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 import regex
 
-from extractor.citations import MARKER, NEXT_MARKER, is_citation
+from extractor import latex, reasons
+from extractor.citations import MARKER, NEXT_MARKER, is_citation, shown_words
 from extractor.delimiters import Delimiter, Kind
 from extractor.grammar import Grammar
 from extractor.opening import Opening
@@ -41,15 +42,19 @@ class BodyReader:
         delimiter, grammar = opening.delimiter, self._grammar
         if delimiter.kind is Kind.FIELD:
             return (yield from self._json_value(start, opening.quote))
+        depth = 1 + (opening.groups or 0)
         if delimiter.kind in (Kind.PAIR, Kind.BRACKET):
             answer = PartialAnswer(start, self._abstention)
-            return (yield from self._until(grammar.paired_end[delimiter], start, answer, depth=1))
+            return (yield from self._until(grammar.paired_end[delimiter], start, answer, depth))
         answer = PartialAnswer(start, self._abstention, sentence=opening.sentence, closer=opening.closer)
         if option := (yield from self._buffer.match(_OPTION_WITH_REASON, start)):
             answer.add(self._buffer.text(start, option.end))
             return answer, Hit("done", option.end, option.end)
         ends = grammar.sentence_end if opening.sentence else grammar.label_end
-        return (yield from self._until(grammar.paragraph_end if opening.block else ends, start, answer))
+        ends = grammar.paragraph_end if opening.block else ends
+        if opening.groups is not None:
+            ends = Choice(*ends.parts, latex.BOUNDS)
+        return (yield from self._until(ends, start, answer, depth, keep_reason=opening.keeps_reason))
 
     def read_undelimited(self, start: int) -> Waiting[tuple[Tidied, bool]]:
         """The text itself as the answer, and whether something ended it."""
@@ -81,8 +86,10 @@ class BodyReader:
         answer: PartialAnswer,
         depth: int = 0,
         keep_closer: bool = False,
+        keep_reason: bool = False,
     ) -> Waiting[tuple[PartialAnswer, Hit | None]]:
-        buffer, self.answer, in_string = self._buffer, answer, False
+        """`depth` counts the brackets that were opened before the answer. The outermost one ends it."""
+        buffer, self.answer, in_string, outside = self._buffer, answer, False, depth
         while hit := (yield from buffer.search(ends, position, answer.add)):
             kind, position = hit.kind, hit.end
             if kind == "filler":
@@ -108,6 +115,15 @@ class BodyReader:
                 if depth <= 0:
                     answer.add(text if keep_closer else "")
                     break
+                if depth < outside:
+                    outside = depth
+                    answer.replace(hit.start, hit.end, "")
+                    continue
+            elif kind == "reason":
+                may_end = not keep_reason and reasons.is_complete(answer.tail, text)
+                if may_end and (yield from buffer.match(reasons.REASON, hit.start)):
+                    return answer, hit._replace(kind="done")
+                text, position = text[0], hit.start + 1  # the rest may begin something else
             elif kind in ("delimiter", "led_in"):
                 bare = yield from buffer.search(self._grammar.openers, hit.start)  # without its lead-in
                 if bare and (yield from self._is_meant(self._grammar.delimiters[bare.kind], bare)):
@@ -123,7 +139,11 @@ class BodyReader:
         marker = yield from buffer.match(MARKER, position)
         if marker and is_citation(answer.tail, buffer.text(position, marker.end)):
             while marker:
-                answer.cite(position, marker.end, buffer.text(position, marker.end).lstrip(", "))
+                text = buffer.text(position, marker.end)
+                if words := shown_words(text):
+                    answer.replace(position, marker.end, words)
+                else:
+                    answer.cite(position, marker.end, text.lstrip(", "))
                 position = marker.end
                 marker = yield from buffer.match(NEXT_MARKER, position)
         return position

@@ -7,6 +7,7 @@ from functools import lru_cache
 
 import regex
 
+from extractor import latex
 from extractor.markers import BOX
 from extractor.patterns import BLANKS, END
 from extractor.result import RAGExtractorError
@@ -39,7 +40,7 @@ _TAG = regex.compile(r"<([\w-]+)>")
 _PAIR = regex.compile(r"(.+?)(?:\.\.\.|…)(.+)", regex.DOTALL)
 
 _GAP = r"[\x00\s\u00ad\u200b-\u200d\u2060\ufeff]{0,3}"  # inside a word
-_WIDE_GAP = r"[\x00\s\u00ad\u200b-\u200d\u2060\ufeff*_`]{0,16}"  # between words, and before a colon
+_WIDE_GAP = r"[\x00\s\u00ad\u200b-\u200d\u2060\ufeff*_`~\\]{0,16}"  # between words, and before a colon
 # "The answer is based on ..." talks about the answer without giving it.
 _PROSE = (
     r"(?! (?i:not|based|given|supported|derived|obtained|found|calculated|determined|consistent|because"
@@ -90,7 +91,7 @@ def opener_pattern(delimiter: Delimiter, alone: bool) -> str:
     if len(opener) > 2 and opener[-1] in ":：":
         # As a Markdown heading, a label needs no colon.
         heading = r"(?<=(?:#[ ]|\*\*)(?:\p{L}{1,12} ){0,4}\p{L}{1,12})\*{0,2}[ \t\r]{0,4}(?=\n)"
-        return rf"{spell(opener[:-1])}(?:{_WIDE_GAP}[:：]|{heading})"
+        return rf"{spell(opener[:-1])}(?:{latex.BEFORE_COLON}{_WIDE_GAP}[:：]|{heading})"
     return spell(opener) + (r"(?![\p{Ll}\p{Lu}])" if _has_case(opener[-1]) else "")
 
 

@@ -4,16 +4,16 @@ from functools import lru_cache
 
 import regex
 
-from extractor import citations
+from extractor import citations, latex, reasons
 from extractor.delimiters import Delimiter, Kind, opener_pattern, parse_delimiter, spell
 from extractor.markers import END_TOKEN, FILLER_TOKEN, STRIPPED_MARK, Markers
 from extractor.patterns import END, Choice, Pattern, any_of, named
 
 # Words that belong to the delimiter after them: "So the final answer is".
 _LEAD_WORD = r"(?i:so|thus|hence|therefore|the|my|final|correct|short),?[ ]"
-_LEAD_IN = rf"(?:[#*]{{1,6}} ?)?(?:{_LEAD_WORD}){{0,4}}"
+_LEAD_IN = rf"(?:[#*]{{1,6}} ?)?{latex.LEAD_IN}(?:{_LEAD_WORD}){{0,4}}"
 # Within a line it begins with a capital. A pattern that began at every space would be five times slower.
-_LEAD_IN_START = r"(?:\n|(?=[#*STHMFC])(?<=[ ]))"
+_LEAD_IN_START = r"(?:\n|(?=[#*$\\STHMFC])(?<=[ ]))"
 _LINE_START = r"\n[ \t]{0,8}(?:#{1,6} ?)?\*{0,2}"
 _ASIDE = r"(?i:explanation|reasoning|rationale|justification|thought|observation)\*{0,2}:"
 _SOURCES = r"(?i:sources|references|citations)"
@@ -31,7 +31,7 @@ _ABBREVIATION = (
 _NEW_SENTENCE = r"[ ]{0,2}(?:The|This|That|These|There|It|I|We|In|If|So|Thus|Therefore|However|Note|Wait)[ ,]"
 _SENTENCE_END = any_of(
     [
-        rf"""[ \t](?<=\.[*_"”)]{{0,3}}.)(?:(?<!(?:{_ABBREVIATION}|\.\.).)|(?={_NEW_SENTENCE}))""",
+        rf"""[ \t](?<=\.[*_"”)\ue204\ue206]{{0,3}}.)(?:(?<!(?:{_ABBREVIATION}|\.\.).)|(?={_NEW_SENTENCE}))""",
         r"(?:です)?[。｡।॥](?![\[【])|．(?!\d)|[！？]|，(?:因为|因為|所以|但)",
         r"\n(?<![:,\[][ \r]{0,2}\n)",
         # A clause that explains the answer.
@@ -55,7 +55,7 @@ class Grammar:
     aside     the same, where an explanation or a list of sources follows under a label of its own
     think     a reasoning block opens; `thought` is its closer
     filler    a token that is no part of the answer
-    citation  what may begin a citation marker
+    citation  what may begin a citation marker; `reason` is what may begin a reason for the answer
     """
 
     def __init__(
@@ -107,7 +107,7 @@ class Grammar:
         delimiter, led_in = named(delimiter=another), named(led_in=_LEAD_IN_START + _LEAD_IN + another)
 
         def ending_at(done: str) -> Choice:
-            ends = named(**blocks, **open_ended, aside=aside, **cited, done=done)
+            ends = named(**blocks, **open_ended, aside=aside, **cited, done=done, reason=reasons.MAY_BEGIN)
             return Choice(delimiter, ends, *stripped, led_in)
 
         self.whole_end = named(think=markers.opener, **open_ended, aside=_SOURCE_LIST, **cited)
@@ -116,7 +116,7 @@ class Grammar:
         self.paragraph_end = ending_at(_BLANK_LINE)
         self.scalar_end = named(**self._always, close=r"[,}\r\n]")
         self.string_end = {
-            quote: named(escape=_JSON_ESCAPE, close=quote, **self._always, **cited) for quote in ("'", '"')
+            quote: named(**cited, escape=_JSON_ESCAPE, close=quote, **self._always) for quote in ("'", '"')
         }
         self.nested_end = named(**self._always, escaped=r"\\.", quote='"', open=r"[\[{]", close=r"[\]}]")
         self.paired_end = {d: self._paired_end(d, openers[name]) for name, d in self.delimiters.items()}
@@ -124,7 +124,7 @@ class Grammar:
     def _paired_end(self, delimiter: Delimiter, opener: str) -> Pattern | Choice:
         if delimiter.kind is Kind.BRACKET:
             brackets = {"open": regex.escape(delimiter.opener[-1]), "close": regex.escape(delimiter.closer)}
-            return named(**self._always, escaped=r"\\[\\{}]", **brackets)
+            return named(**self._always, escaped=r"\\[\\{}]", **brackets, citation=citations.HIDDEN_MAY_BEGIN)
         closer = delimiter.closer and spell(delimiter.closer)
         return Choice(named(close=closer, reopen=opener), named(**self._always, citation=citations.MAY_BEGIN))
 
@@ -132,13 +132,6 @@ class Grammar:
 def _label(text: str) -> str:
     word = regex.escape(text.strip().removesuffix(":"))
     return rf"(?i:{word})(?: ?\d{{1,3}})?\*{{0,2}}[:：]" if text.strip().endswith(":") else word
-
-
-@lru_cache(maxsize=256)
-def abstention_pattern(phrases: tuple[str, ...]) -> regex.Pattern[str]:
-    """Matches an answer that is one of the phrases, or that begins with one as a clause of its own."""
-    spelt = (regex.escape(" ".join(p.split()).rstrip(".!") or p).replace("'", "['’]") for p in phrases)
-    return regex.compile(rf"""(?i)["'“(\[]?{any_of(spelt)}["'”)\]]?(?:{END}|[.!,;\r\n])""")
 
 
 grammar_for = lru_cache(maxsize=128)(Grammar)

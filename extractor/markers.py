@@ -19,6 +19,8 @@ TURN_TOKEN = (
 )
 FILLER_TOKEN = (
     rf"<(?:pad|s|bos|unk|sep|cls|mask|extra_id_\d{{1,3}})>|<\|{_OPENS_REPLY}|\[(?:PAD|CLS|BOS|UNK)\]"
+    r"|\x1b\[(?:[\d;]{0,16}m|\?25[hl])"  # a console's colours and cursor
+    r"|[\ue203\ue204\ue206]"  # around the words that a citation supports
 )
 SPECIAL_TOKEN = f"{END_TOKEN}|{TURN_TOKEN}|{FILLER_TOKEN}"
 
@@ -51,6 +53,13 @@ _BLOCKS = (
         r"<\|content_thinking\|>", r"(?:<\|end_message\|>)?(?:<\|message_model\|>)?<\|content_text\|>"
     ),
 )
+# Thinking as consoles print it. A model never gets these in its prompt, though a passage may hold them.
+_CONSOLE_BLOCKS = (
+    Block(  # Ollama. The opener has a line to itself, perhaps after a token or a colour.
+        r"Thinking(?<![^\n>mhl]Thinking)(?:\.\.\.|…)(?= ?[\r\n\x1b])", r"(?:\.\.\.|…) ?[Dd]one thinking\.?"
+    ),
+    Block(r"\[Start thinking\]", r"\[End thinking\]"),  # llama.cpp
+)
 # gpt-oss, with its tokens stripped. It is searched for apart: with the others, each "a" would try them all.
 _STRIPPED = Block("assistant(?:analysis|commentary)", "assistantfinal")
 STRIPPED_MARK = Pattern("assistant(?:(?:analysis|commentary)(?P<think>)|final(?P<thought>))")
@@ -60,6 +69,7 @@ _LEADING_BLOCKS = (
         r"""analysis(?=\n?[\p{L}\d"“*#$\\]| (?:We|The user|User|I|Let's|Need) )""", r"assistant\s?final"
     ),
     Block("Here(?: i|')s my thought process:", "Here(?: i|')s my response:"),  # Granite
+    Block('<details type="reasoning"', "</details>"),  # Open WebUI
 )
 LEADING_OPENER = Pattern(any_of(block.opener for block in _LEADING_BLOCKS))
 
@@ -78,7 +88,8 @@ class Markers:
     """The built-in marks, with a contract's `reasoning` and a tokenizer's `special_tokens`."""
 
     def __init__(self, reasoning: tuple[str, ...], special_tokens: tuple[str, ...]) -> None:
-        blocks = (*map(parse_block, reasoning), *_BLOCKS)
+        own = tuple(map(parse_block, reasoning))
+        blocks, tagged = (*own, *_BLOCKS, *_CONSOLE_BLOCKS), (*own, *_BLOCKS, _STRIPPED)
         self.opener = any_of(block.opener for block in blocks)
         self.closer = any_of(block.closer for block in blocks)
         self._blocks = [
@@ -86,7 +97,9 @@ class Markers:
         ]
         self.turn = "|".join([TURN_TOKEN, *self._unknown(special_tokens)])
         self.noise = named(blank=f"{BLANK}{{1,64}}", token=f"{END_TOKEN}|{self.turn}|{FILLER_TOKEN}")
-        self.last_mark = Pattern(f"(?r)({self.opener}|{_STRIPPED.opener})|{self.closer}|{_STRIPPED.closer}")
+        self.last_mark = Pattern(
+            f"(?r)({any_of(b.opener for b in tagged)})|{any_of(b.closer for b in tagged)}"
+        )
 
     def closer_of(self, opening: str) -> Pattern:
         """`opening` is an opener as it was written."""

@@ -3,17 +3,21 @@
 from dataclasses import replace
 from functools import lru_cache
 
+import regex
+
 from extractor.contract import COMMON_DELIMITERS, Contract
 from extractor.grammar import grammar_for
 from extractor.guess import guess
 from extractor.markers import markers_for
 from extractor.partial_answer import Tidied
 from extractor.prompt_clues import PromptClues, labels_of, skip_noise
+from extractor.refusals import LATE_REFUSAL
 from extractor.result import Extraction, Status
 from extractor.scanner import Found, Scanner
 from extractor.stops import Stops
 from extractor.text_buffer import T, TextBuffer, Waiting
 
+_UNDECIDED = regex.compile(r"(?:(?i:either) )?(?:\([A-J]\),? ){1,9}or \([A-J]\)\.?")
 _stops_for = lru_cache(maxsize=128)(Stops)
 
 
@@ -98,6 +102,13 @@ class OutputParser:
 
     def finish(self, cut_off: bool) -> Extraction:
         result = self._answer(cut_off)
+        if result.answer and LATE_REFUSAL.match(result.answer):
+            if self._setting.contract.pick == "last":
+                result = Extraction(None, "no_answer", "abstention")
+            elif result.status == "ok":  # a stream has handed its first words out, and takes none back
+                result = replace(result, status="fallback", method="abstention")
+        elif result.answer and result.status == "ok" and _UNDECIDED.fullmatch(result.answer):
+            result = replace(result, status="fallback", method="undecided", is_guess=True)
         span = self._scanner.reasoning_span
         return replace(result, reasoning_span=span) if span else result
 

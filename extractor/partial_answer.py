@@ -23,12 +23,13 @@ _WRAPPERS = [
 ]
 _WRAPPED = regex.compile(rf"(?s)(?|{'|'.join(_WRAPPERS)})\.?")
 # In a sentence, also quotation marks, and words around a value: "that x is 5", "x = 5", "5 (in all cases)".
-_VALUE = r"(-?\$?\d[\d,./]*+%?|(?i:true|false))"
+_VALUE = r"(-?\$?\d(?:[\d./]|,(?! ))*+%?|(?i:true|false))"
+_ROUGHLY = r"(?:,? \(?(?:approx(?:imately|\.)?|roughly|rounded(?: to [^()\n]++)?)\)?)"
 _SENTENCE_WRAPPERS = [
     r'"([^"]++)"',
     r"“([^”]++)”",
-    rf"(?:(?i:that|the) [^\n]+ is|\p{{L}} =) {_VALUE}",
-    rf"{_VALUE} \(\p{{L}}+ [^()]++\)",
+    rf"(?:(?i:that|the) [^\n]+ is|\p{{L}} =) {_VALUE}{_ROUGHLY}?",
+    rf"{_VALUE}(?: \(\p{{L}}+ [^()]++\)|{_ROUGHLY})",
 ]
 _WRAPPED_IN_SENTENCE = regex.compile(f"(?s)(?|{'|'.join(_WRAPPERS + _SENTENCE_WRAPPERS)})")
 _PLACEHOLDER = regex.compile(

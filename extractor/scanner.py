@@ -6,12 +6,12 @@ from typing import NamedTuple
 from extractor.body import BodyReader
 from extractor.contract import Contract
 from extractor.delimiters import Delimiter, Kind
-from extractor.grammar import abstention_pattern
 from extractor.markers import LEADING_OPENER
 from extractor.opening import Opening, is_meant, read_opening
 from extractor.partial_answer import Tidied
 from extractor.patterns import FIRST_VISIBLE, Pattern
 from extractor.prompt_clues import PromptClues
+from extractor.refusals import abstention_pattern
 from extractor.text_buffer import Hit, TextBuffer, Waiting
 
 _PASSAGE_LABEL = Pattern(r"(?i:context|passage|document)s?:")
@@ -103,6 +103,7 @@ class Scanner:
                 return position
         if delimiter := prompt.last_delimiter:
             opening = Opening(delimiter, sentence=delimiter.kind is Kind.PHRASE, quote=prompt.open_quote)
+            opening = opening._replace(keeps_reason=not self._contract.require_delimiter)
             return (yield from self._answer(opening, position, "after_prompt"))
         if (yield from self._buffer.match(_PASSAGE_LABEL, position)):
             # A passage is recited. Its line holds no answer, unless the text has no other.

@@ -27,6 +27,9 @@ MAX_STOP_BYTES = 256
 MAX_COMPILED_CHARACTERS = 2048
 _COST_OF_A_LIST = 32
 
+_NEAR_THE_LIMIT = 0.75  # a beam's share is an estimate, and a cut-off text must not pass for a whole one
+
+_COUNTS = ("max_tokens", "num_output_tokens")
 _TEXTS = ("text_input", "prompt", "finish_reason", "delimiters", "stop_words")
 
 
@@ -70,6 +73,8 @@ class StandaloneExtraction:
             )
         if "stop_token_ids" in inputs and "text_input" in inputs and (inputs["stop_token_ids"] != -1).any():
             raise BadInputError("stop_token_ids has no effect on text_input; send token_ids, or stop_words.")
+        if len(counts := [name for name in _COUNTS if name in inputs]) == 1:
+            raise BadInputError(f"{counts[0]} alone shows no cut-off text; send {' and '.join(_COUNTS)}.")
         for name, most in (
             ("text_input", MAX_CANDIDATES),
             ("stop_words", MAX_STOPS),
@@ -112,10 +117,11 @@ class StandaloneExtraction:
     def _extract(self, inputs: Tensors, row: int, contract: extractor.Contract) -> extractor.Extraction:
         size = sum(sum(map(len, inputs[name][row])) for name in ("text_input", "prompt") if name in inputs)
         _at_most("text_input and prompt hold {} bytes", size, MAX_ROW_BYTES, "send less text")
-        reasons = _texts(inputs, "finish_reason", row) or ["stop"]
+        candidates = _candidates(inputs, row)
+        reasons = _texts(inputs, "finish_reason", row) or _counted_reasons(inputs, row, candidates)
         try:
             return extractor.extract(
-                _candidates(inputs, row),
+                candidates,
                 contract,
                 prompt="".join(_texts(inputs, "prompt", row)),
                 finish_reason=reasons[0] if len(reasons) == 1 else reasons,
@@ -140,6 +146,20 @@ def _candidates(inputs: Tensors, row: int) -> list[Any]:
     while ids and ids[-1] == -1:
         ids.pop()
     return [ids]
+
+
+def _counted_reasons(inputs: Tensors, row: int, candidates: list[Any]) -> list[str]:
+    """For a generator that counts its tokens and gives no finish reason, as TensorRT-LLM's does."""
+    if "max_tokens" not in inputs:
+        return ["stop"]
+    most, written = (int(inputs[name][row].flat[0]) for name in _COUNTS)
+    if most < 1 or written < 0:
+        raise BadInputError(f"max_tokens is {most} and num_output_tokens {written}; send counts of tokens.")
+    if written < most or written >= most * len(candidates):
+        return ["stop" if written < most else "length"]
+    # The count is the sum over the beams, so it is shared out by their lengths.
+    size = sum(map(len, candidates))
+    return ["length" if written * len(one) >= _NEAR_THE_LIMIT * most * size else "stop" for one in candidates]
 
 
 def _texts(inputs: Tensors, name: str, row: int) -> list[str]:

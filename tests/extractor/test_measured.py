@@ -35,6 +35,12 @@ def test_accuracy_on_each_half(held_out):
     assert shares["ok"] >= 0.97
 
 
+def test_ok_can_be_believed():
+    counts = accuracy(ours, data_rows("generations.jsonl"))
+    assert counts["ok"][0] / counts["ok"][1] >= 0.995
+    assert counts["rule-labelled"][0] + counts["model-labelled"][0] >= 2135
+
+
 def test_real_outputs_stream_as_they_extract():
     contract = Contract(pick="first")
     for row in data_rows("generations.jsonl")[::3]:
@@ -45,10 +51,12 @@ def test_real_outputs_stream_as_they_extract():
 
 
 @pytest.mark.parametrize("pick", ["first", "last"])
-def test_every_case_of_reasoning_models_and_rag_answers(pick):
-    for case in map(json.loads, data_file("../cases/extraction.jsonl").read_bytes().splitlines()):
+@pytest.mark.parametrize("name", ["extraction", "extraction-2"])
+def test_every_case_of_reasoning_models_and_rag_answers(name, pick):
+    for case in map(json.loads, data_file(f"../cases/{name}.jsonl").read_bytes().splitlines()):
         result = extracted(case["text"], Contract(case.get("delimiters", Contract().delimiters), pick=pick))
         if parts := case.get("expected_parts"):
             assert all(part in result.answer for part in parts), case["kind"]
         else:
-            assert (result.answer if result.status == "ok" else None) == case["expected"], case["kind"]
+            right = (case["expected"], *case.get("also", ()))
+            assert (result.answer if result.status == "ok" else None) in right, case["kind"]

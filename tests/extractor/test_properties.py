@@ -4,7 +4,7 @@ import itertools
 import random
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from extractor import Contract, StreamExtractor, extract
@@ -44,6 +44,27 @@ FRAGMENTS = [
         " since ",
     ),
     *("\\boxed{2}", ", ", " and ", "twelve weeks"),
+    *(
+        "\ue200cite\ue202turn0search1",
+        "\ue201",
+        "\ue203",
+        "Thinking...\n",
+        "...done thinking.",
+        "\\text{",
+        "$$",
+    ),
+    *(
+        "\\]",
+        ", as ",
+        " - ",
+        "—",
+        "the map shows",
+        "I'm sorry, ",
+        "The context ",
+        "does not say",
+        "(A) or (B)",
+    ),
+    " is not stated in the text.",
     *":\n\r .,*_`$<>{}[]()\"'\\#é\u200b\ud800\x00",
 ]
 PASSAGE = "Context: Is it free? Answer: Only on Sundays.\nQuestion: When?"
@@ -83,7 +104,9 @@ def check(chunks, contract, prompt, reason):
     if whole.answer is not None:
         assert whole.answer == whole.answer.strip() != ""
         # Those are dropped or decoded.
-        if not (whole.citations or any(part in text for part in ("<pad>", "<|begin_of_box|>", "\\"))):
+        if not (
+            whole.citations or any(part in text for part in ("<pad>", "<|begin_of_box|>", "\\", "\ue203"))
+        ):
             assert text[slice(*whole.span)] == whole.answer
             assert not any(stop in whole.answer for stop in contract.stop)
 
@@ -124,7 +147,7 @@ def test_many_more_of_them():
     print("60,000 fuzzed texts: each stream agreed with its whole text")
 
 
-@settings(max_examples=400)
+@settings(suppress_health_check=[HealthCheck.too_slow], max_examples=400)
 @given(
     st.lists(st.sampled_from(FRAGMENTS) | st.text(st.characters(), max_size=4), max_size=12),
     st.lists(st.integers(0, 999), max_size=12),
@@ -142,7 +165,7 @@ def test_any_bytes_read_as_they_would_decode(chunks):
     assert ("".join(pieces), result) == (whole.answer or "", whole)
 
 
-@settings(max_examples=60)
+@settings(suppress_health_check=[HealthCheck.too_slow], max_examples=60)
 @given(
     st.text(st.characters(), min_size=1, max_size=6).filter(lambda t: t.isprintable() and t.strip(" .…") == t)
 )

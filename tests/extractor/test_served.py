@@ -19,7 +19,7 @@ PAGE = (ROOT / "docs" / "extractor.md").read_text(encoding="utf-8")
 PARAMETERS, *ENSEMBLES = re.findall(r"```protobuf\n(.*?)```", PAGE, re.DOTALL)
 (VLLM_REQUEST,) = map(json.loads, re.findall(r"```json\n(.*?)```", PAGE, re.DOTALL))
 
-# Each stand-in declares the tensors of the backend that it is named after, and writes two beams.
+# Each stand-in declares the tensors of the backend that it is named after.
 VLLM_CONFIG = """backend: "python"
 max_batch_size: 0
 model_transaction_policy { decoupled: true }
@@ -51,9 +51,14 @@ TRTLLM_CONFIG = """backend: "python"
 max_batch_size: 8
 input [
   { name: "text_input" data_type: TYPE_STRING dims: [1] },
-  { name: "max_tokens" data_type: TYPE_INT32 dims: [1] }
+  { name: "max_tokens" data_type: TYPE_INT32 dims: [1] },
+  { name: "exclude_input_in_output" data_type: TYPE_BOOL dims: [1] optional: true },
+  { name: "return_num_output_tokens" data_type: TYPE_BOOL dims: [1] reshape: { shape: [] } optional: true }
 ]
-output [{ name: "text_output" data_type: TYPE_STRING dims: [-1] }]
+output [
+  { name: "text_output" data_type: TYPE_STRING dims: [-1] },
+  { name: "num_output_tokens" data_type: TYPE_INT32 dims: [1] }
+]
 instance_group [{ kind: KIND_CPU }]
 """
 TRTLLM_MODEL = """
@@ -63,9 +68,13 @@ import triton_python_backend_utils as pb_utils
 class TritonPythonModel:
     def execute(self, requests):
         # The real model takes one prompt, and its output has no axis of rows, whatever its config says.
-        ((prompt,),) = pb_utils.get_input_tensor_by_name(requests[0], "text_input").as_numpy()
-        beams = np.array([prompt, prompt + b" Oslo [2] ### more"], object)
-        return [pb_utils.InferenceResponse([pb_utils.Tensor("text_output", beams)])]
+        given = {tensor.name(): tensor.as_numpy().item() for tensor in requests[0].inputs()}
+        echo = [] if given["exclude_input_in_output"] else given["text_input"].split()
+        words = echo + b"Mo i Rana [2]".split()[: given["max_tokens"]]  # a word is a token here
+        tensors = [pb_utils.Tensor("text_output", np.array([b" ".join(words)], object))]
+        if given["return_num_output_tokens"]:
+            tensors.append(pb_utils.Tensor("num_output_tokens", np.array([[len(words)]], np.int32)))
+        return [pb_utils.InferenceResponse(tensors)]
 """
 
 
@@ -161,6 +170,8 @@ def test_token_ids(post, model):
         ),
         ({"text_input": [["a"], ["b"]], "delimiters": [[" "], [""]]}, "Row 0: delimiters holds ' '"),
         ({"token_ids": [[1, 2], [-1, 2]]}, "Row 1: token_ids: Token 0 has the id -1"),
+        ({"text_input": [["a"]], "max_tokens": [[1]]}, "send max_tokens and num_output_tokens"),
+        ({"text_input": [["a"]], "max_tokens": [[0]], "num_output_tokens": [[1]]}, "max_tokens is 0"),
         ({"text_input": [["a"] * 65]}, "above the limit of 64"),
         ({"text_input": [["a"]], "stop_words": [["x"] * 1001]}, "above the limit of 1,000"),
         ({"text_input": [["a"]], "stop_words": [["x" * 257]]}, "above the limit of 256"),
@@ -180,12 +191,33 @@ def test_after_vllm(post):
     assert (reply.get("text_output"), reply.get("status")) == ("Oslo", "ok"), reply
 
 
-def test_after_tensorrt_llm(post):
-    body = {"text_input": "Is it Answer: Rome?\nAnswer:", "max_tokens": 8}
+@pytest.mark.parametrize(
+    ("most", "excludes", "expected"),
+    [
+        (5, True, ["Mo i Rana", "ok", "[2]"]),
+        (2, True, ["Mo i", "truncated", ""]),
+        (50, False, ["Mo i Rana", "ok", "[2]"]),
+    ],
+)
+def test_after_tensorrt_llm(post, most, excludes, expected):
+    body = {"text_input": "Is it Answer: Rome?\nAnswer:", "max_tokens": most}
+    body |= {"exclude_input_in_output": excludes, "return_num_output_tokens": True}
     reply = post("trtllm_answer/generate", body).json()
-    assert [reply.get(name) for name in ("text_output", "status", "citations")] == ["Oslo", "ok", "[2]"], (
-        reply
-    )
+    assert [reply.get(name) for name in ("text_output", "status", "citations")] == expected, reply
+
+
+@pytest.mark.parametrize(
+    ("written", "expected"),
+    [
+        (9, ["Mo i Rana, in the north of", "ok"]),
+        (14, ["Bod", "ok"]),
+        (20, ["Mo i Rana, in the north of", "truncated"]),
+    ],
+)
+def test_a_count_of_tokens_is_the_sum_over_the_beams(post, written, expected):
+    beams = [["Answer: Mo i Rana, in the north of", "Answer: Bod"]]
+    reply = infer(post, text_input=beams, max_tokens=[[10]], num_output_tokens=[[written]])
+    assert reply["text_output"] + reply["status"] == expected
 
 
 def test_citations_are_padded(post):
