@@ -1,6 +1,6 @@
 PYTHON ?= python3
 OUT ?= model_repository
-QUESTIONS ?= ../shared/data/squad.jsonl
+QUESTIONS ?= ../shared/data/nq.jsonl ../shared/data/aws.jsonl
 BIN := .venv/bin
 
 .PHONY: run setup setup-dev engines bundle serve lint test acceptance test-gpu check-plans bench configs lock
@@ -57,7 +57,7 @@ check-plans: setup-dev
 
 bench: setup-dev
 	sh benchmarks/peers/install.sh
-	$(BIN)/python -m benchmarks.speed --questions $(call quoted,QUESTIONS)
+	$(BIN)/python -m benchmarks.speed --questions $(QUESTIONS)
 
 configs: setup
 	$(BIN)/python -m scripts.write_configs

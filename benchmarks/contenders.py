@@ -1,8 +1,6 @@
 """The engines under test, running, behind one interface."""
 
-import os
 import pickle
-import shutil
 import subprocess
 import sys
 import time
@@ -13,13 +11,13 @@ from typing import Any, Protocol
 
 import psutil
 
-from benchmarks import http_load, released
-from benchmarks.engines import OURS, RELEASED, Entrant
+from benchmarks import http_load
+from benchmarks.engines import OURS, Entrant
 from benchmarks.peers.interface import Setting, Setup
 from benchmarks.served import Served
-from benchmarks.workload import NO_SHEDDING, RESULTS, Row, Run, built_repository, note
+from benchmarks.workload import NO_SHEDDING, RESULTS, Row, Run, note
 from rag_generator.bundle.loading import BUNDLE_PATH, open_bundle
-from rag_generator.errors import BadInputError, PipelineError
+from rag_generator.errors import PipelineError
 
 _WORKER = (sys.executable, "-m", "benchmarks.peers.worker")
 
@@ -36,9 +34,11 @@ class Contender(Protocol):
 class Subject:
     """One model and contract, in each entrant's own format. What is built or converted is kept."""
 
-    def __init__(self, model: str, contract: str) -> None:
-        self.model, self.repository = model, built_repository(model, contract)
-        self.bundle = open_bundle(self.repository / BUNDLE_PATH)
+    def __init__(self, repository: Path, release: Path, released_repository: Path | None) -> None:
+        """`release` is the last release's command, and `released_repository` what that built."""
+        self.repository, self.bundle = repository, open_bundle(repository / BUNDLE_PATH)
+        self.model = self.bundle.manifest.source.model
+        self._release, self._released_repository = release, released_repository
 
     def prepare(self, entrants: Sequence[Entrant]) -> None:
         for entrant in entrants:
@@ -48,19 +48,10 @@ class Subject:
     def start(self, entrant: Entrant) -> AbstractContextManager[Contender]:
         if entrant.setting:
             return _peer(self._setup(entrant.setting), self)
-        return _server(self.repository) if entrant.engine is OURS else self._released()
-
-    def _released(self) -> AbstractContextManager[Contender]:
-        """The same bundle, inside the release's own model files."""
-        if not released.is_in_history():
-            raise BadInputError(
-                f"{RELEASED.name} needs commit {released.COMMIT}; run `git fetch --unshallow`."
-            )
-        code = RESULTS / "released"
-        command, repository = released.unpack(code), code / "model_repository"
-        shutil.rmtree(repository / BUNDLE_PATH, ignore_errors=True)
-        shutil.copytree(self.bundle.folder, repository / BUNDLE_PATH, copy_function=os.link)
-        return _server(repository, command, PYTHONPATH=str(code))
+        if entrant.engine is OURS:
+            return _server(self.repository)
+        assert self._released_repository
+        return _server(self._released_repository, self._release)
 
     def _setup(self, setting: Setting) -> Setup:
         contract, shape = self.bundle.contract, self.bundle.manifest.shape
@@ -100,8 +91,8 @@ class _Server:
 
 
 @contextmanager
-def _server(repository: Path, command: Path | None = None, **env: str) -> Iterator[Contender]:
-    with Served(repository, command=command, env=NO_SHEDDING | env) as served:
+def _server(repository: Path, command: Path | None = None) -> Iterator[Contender]:
+    with Served(repository, command=command, env=NO_SHEDDING) as served:
         yield _Server(served)
 
 

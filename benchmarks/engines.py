@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from benchmarks.peers.interface import Setting
-from benchmarks.released import VERSION
 from rag_generator.engines.kernels.isa import supported_instruction_sets
 
 
@@ -28,7 +27,7 @@ class Entrant:
 _HAS_AVX512 = any(isa.name == "avx512" for isa in supported_instruction_sets())
 
 OURS = Engine("rag-pipeline", (2, 4, 8, 16, 32, 64), package="llvmlite")
-RELEASED = Engine(f"rag-pipeline {VERSION}", (4, 16, 64))
+RELEASED = Engine("rag-pipeline 0.2.0", (4, 16, 64))
 CTRANSLATE2 = Engine(
     "CTranslate2", (4,), (1, 2, 8, 16, 32), "ctranslate", ("", "AVX512")[: 1 + _HAS_AVX512], "ctranslate2"
 )

@@ -3,6 +3,7 @@
 import statistics
 import time
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
@@ -14,6 +15,7 @@ from benchmarks.search import Entry, ranked, sample, warmed
 from benchmarks.workload import Row, Run, note
 from rag_evaluation.scoring import token_f1
 
+_MEMORY_CLIENTS = 16  # the same for each server, whatever load suits its throughput
 _REST_SECONDS = 0.25  # between turns, since OpenMP's threads spin for 0.2 s after their last work
 
 
@@ -75,10 +77,11 @@ def race(
     for engine, (_, busy) in best.items():
         # PSS divides a library's pages among the processes that map it, so no other engine may be running.
         with subject.start(busy.entrant) as contender:
-            contender.run([*samples[engine][-1], heats[-1][-1]], busy.load)
+            load = busy.load if engine.module else _MEMORY_CLIENTS
+            megabytes = _most_megabytes(contender, [*samples[engine][-1], heats[-1][-1]], load)
             seconds = min(contender.start_seconds, contenders[busy.entrant].start_seconds)
             standings[engine] = replace(
-                standings[engine], megabytes=contender.megabytes(), start_seconds=seconds
+                standings[engine], megabytes=megabytes, start_seconds=seconds
             )
     return Race(
         subject.model,
@@ -87,6 +90,16 @@ def race(
         statistics.mean(sum(len(ids) for ids, _ in row.pairs) for row in asked[OURS]),
         statistics.mean(len(subject.bundle.tokenizer.encode(text)) + 1 for text in ours.values()),
     )
+
+
+def _most_megabytes(contender: Contender, rows: Sequence[Row], load: int | None) -> float:
+    """Sampled while the rows run, and apart from any timing, since reading PSS is slow."""
+    with ThreadPoolExecutor(1) as pool:
+        running, seen = pool.submit(contender.run, rows, load), [0.0]
+        while wait([running], 0.1).not_done:
+            seen.append(contender.megabytes())
+        running.result()
+    return max(*seen, contender.megabytes())
 
 
 def _standing(

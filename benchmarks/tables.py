@@ -7,12 +7,12 @@ from benchmarks.engines import OURS
 from benchmarks.race import Race
 
 
-def report(result: Race) -> Iterator[str]:
+def report(result: Race, questions: Path) -> Iterator[str]:
     standings, ours = result.standings.items(), result.standings[OURS.name]
     reranked = f"{result.reranker_tokens:,.0f} tokens for the reranker, " if result.reranker_tokens else ""
-    yield f"\n### {Path(result.model).name}\n"
+    yield f"\n### {Path(result.model).name}, {questions.name}\n"
     tokens = f"{result.input_tokens:.0f} tokens in and {result.output_tokens:.1f} out"
-    yield f"The average question has {reranked}{tokens}."
+    yield f"For the average question, a peer is given {reranked}{tokens}."
     yield from _table(
         ("Engine", "Lone p50, ms", "Lone p95, ms", "Requests a second", "Memory, MB", "Ready after, s"),
         [

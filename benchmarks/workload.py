@@ -3,14 +3,15 @@
 import subprocess
 import sys
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
+from unittest.mock import patch
 
 from benchmarks.peers.interface import Pair
 from rag_evaluation.questions import Question
-from rag_generator.bundle.loading import Bundle
+from rag_generator.bundle.loading import BUNDLE_PATH
 from rag_generator.errors import BadInputError, PipelineError
 from rag_generator.request import Request
 from rag_generator.serving.settings import Settings
@@ -25,7 +26,7 @@ Item = TypeVar("Item")
 @dataclass(frozen=True, slots=True)
 class Row:
     question: Question
-    prompt_ids: list[int]  # exactly what the server gives its encoder
+    prompt_ids: list[int]  # what a server first gives its encoder
     pairs: list[Pair]  # and its reranker
 
 
@@ -40,35 +41,35 @@ class Run:
         return len(self.answers) / self.seconds
 
 
-def built_repository(model: str, contract: str = "direct") -> Path:
-    """The INT8 build of `model`. It is kept, and built again only when its inputs change."""
-    out = RESULTS / Path(model).name / Path(contract).stem
-    command = [Path(sys.executable).with_name("rag-pipeline"), "build", "--model", model, "--out", out]
+def built_repository(model: str, contract: str = "direct", release: Path | None = None) -> Path:
+    """The INT8 build of `model`, by our command or a release's. It is built again when its inputs change."""
+    out = RESULTS / Path(model).name / (Path(contract).stem + ("-released" if release else ""))
+    program = release or Path(sys.executable).with_name("rag-pipeline")
+    command = [program, "build", "--model", model, "--out", out]
     if subprocess.run([*command, "--contract", contract], stdout=subprocess.DEVNULL).returncode:
         raise PipelineError(f"{model} did not build; the reason is above.")
     return out
 
 
-def rows_of(questions: Sequence[Question], bundle: Bundle, count: int) -> list[Row]:
-    """`count` rows, from the one with the least work to the one with the most."""
+def rows_of(questions: Sequence[Question], repository: Path, count: int) -> list[Row]:
+    """`count` rows, from the shortest to the longest, each with the work that `repository` does for it."""
     sizes = {row: len(row.question) + sum(map(len, row.context or ())) for row in questions}
-    rows = []
-    with closing(StoredService(bundle.folder, Settings())) as service:
-        scored: list[Pair] = []
-        if reranker := service.reranker:
-            score = reranker.score
+    chosen = spread(sorted(sizes, key=sizes.__getitem__), count)
+    with closing(StoredService(repository / BUNDLE_PATH, Settings())) as service:
+        return [row for question in chosen if (row := _watched(service, question))]
 
-            def noting(pairs):
-                scored.extend((pair.token_ids.tolist(), pair.question_length) for pair in pairs)
-                return score(pairs)
 
-            reranker.score = noting
-        for row in spread(sorted(sizes, key=sizes.__getitem__), count):
-            (job,) = service.run([Request(row.question, row.context)])
-            if len(job.attempt.input_ids):
-                rows.append(Row(row, job.attempt.input_ids.tolist(), list(scored)))
-            scored.clear()
-    return rows
+def _watched(service: StoredService, question: Question) -> Row | None:
+    """None where the model is never asked."""
+    with ExitStack() as stack:
+        encode, score = (
+            part and stack.enter_context(patch.object(part, name, wraps=getattr(part, name)))
+            for part, name in ((service.engine, "encode"), (service.reranker, "score"))
+        )
+        list(service.run([Request(question.question, question.context)]))
+    pairs = [pair for call in score.call_args_list for pair in call.args[0]] if score else []
+    plain = [(pair.token_ids.tolist(), pair.question_length) for pair in pairs]
+    return Row(question, encode.call_args_list[0].args[0][0].tolist(), plain) if encode.called else None
 
 
 def spread(items: Sequence[Item], count: int) -> list[Item]:

@@ -1,6 +1,7 @@
 #!/bin/sh
 # Installs the peers that requirements/dev.txt lacks into benchmarks/results. Run it from the project's root.
-# llama.cpp is conda-forge's, unless LLAMA_CPP names the prefix where you installed a build of your own.
+# With `all`, also llama.cpp, which races only bundles with no reranker. It is conda-forge's, unless LLAMA_CPP
+# names the prefix where you installed a build of your own.
 set -eu
 results=$(pwd -P)/benchmarks/results
 llama=${LLAMA_CPP:-$results/llama.cpp}
@@ -12,6 +13,14 @@ if ! cmp -s requirements/bench.txt "$results/packages/bench.txt"; then
         --target "$results/packages" -r requirements/bench.txt
     cp requirements/bench.txt "$results/packages"
 fi
+
+# The last release, on its own pinned libraries.
+if [ ! -e "$results/released" ]; then
+    git archive --prefix=released/ ab0750e | tar -x -C "$results"
+fi
+(cd "$results/released" && PYTHON=$results/../../.venv/bin/python sh scripts/setup.sh runtime)
+
+[ "${1:-}" = all ] || exit 0
 
 if [ -z "${LLAMA_CPP:-}" ] && [ ! -e "$llama/include/llama.h" ]; then
     if ! command -v micromamba >/dev/null; then

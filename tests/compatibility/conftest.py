@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.released import COMMIT, is_in_history
+from tests.compatibility.release import COMMIT, is_in_history
 from tests.compatibility.release import Release
 from tests.support.commands import run, serving
 

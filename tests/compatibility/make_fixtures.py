@@ -15,7 +15,7 @@ import numpy as np
 from safetensors.numpy import load_file, save_file
 from tokenizers import Tokenizer
 
-from benchmarks.released import VERSION
+from tests.compatibility.release import VERSION
 from tests.compatibility import observing
 from tests.compatibility.release import Release
 from tests.support.commands import run, wait_until

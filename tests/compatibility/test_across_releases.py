@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from benchmarks.released import VERSION
+from tests.compatibility.release import VERSION
 from rag_generator.bundle.loading import BUNDLE_PATH
 from rag_pipeline.client import Client
 from rag_pipeline.launcher import Server
