@@ -80,9 +80,7 @@ def race(
             load = busy.load if engine.module else _MEMORY_CLIENTS
             megabytes = _most_megabytes(contender, [*samples[engine][-1], heats[-1][-1]], load)
             seconds = min(contender.start_seconds, contenders[busy.entrant].start_seconds)
-            standings[engine] = replace(
-                standings[engine], megabytes=megabytes, start_seconds=seconds
-            )
+            standings[engine] = replace(standings[engine], megabytes=megabytes, start_seconds=seconds)
     return Race(
         subject.model,
         {engine.name: standing for engine, standing in standings.items()},

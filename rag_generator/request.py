@@ -19,6 +19,11 @@ class Tensor(NamedTuple):
     width: int = 1  # -1: any
     synonyms: str = ""  # other servers' names for this input
 
+    @property
+    def padding(self) -> str | float:
+        """Fills short rows."""
+        return "" if self.dtype == "object" else NOT_SCORED if self.dtype == "float32" else PADDING
+
 
 _TEXT, _COUNT, _REAL = Tensor("object"), Tensor("int32"), Tensor("float32")
 _MAX_TOKENS = """max_new_tokens max_length max_output_tokens max_completion_tokens max_output_len
@@ -80,16 +85,16 @@ class Answer:
     # These are None from a server that lacks them.
     confidence: Annotated[float | None, _REAL] = None
     passages_read: Annotated[tuple[int, ...] | None, Tensor("int32", -1)] = None
-    answer_type: str | None = None
-    quote: str | None = None
-    quote_source: tuple[int, int, int] | None = None
-    passage_scores: tuple[float, ...] | None = None
-    document: str | None = None
-    location: str | None = None
-    retrieved: tuple[str, ...] | None = None
-    index_id: str | None = None
-    threshold: float | None = None  # the `min_confidence` that this row was held to
-    calibrated: bool | None = None  # false where `confidence` is only the probability of the tokens
+    answer_type: Annotated[str | None, _TEXT] = None
+    quote: Annotated[str | None, _TEXT] = None
+    quote_source: Annotated[tuple[int, int, int] | None, Tensor("int32", 3)] = None
+    passage_scores: Annotated[tuple[float, ...] | None, Tensor("float32", -1)] = None
+    document: Annotated[str | None, _TEXT] = None
+    location: Annotated[str | None, _TEXT] = None
+    retrieved: Annotated[tuple[str, ...] | None, Tensor("object", -1)] = None
+    index_id: Annotated[str | None, _TEXT] = None
+    threshold: Annotated[float | None, _REAL] = None  # the `min_confidence` that this row was held to
+    calibrated: Annotated[bool | None, Tensor("bool")] = None  # or `confidence` is the tokens' probability
 
     def _repr_html_(self) -> str:
         facts = [f"{self.status} ({self.method})"]
@@ -115,4 +120,5 @@ INPUTS = {
     "text_input": Tensor("object", 1, "prompt question query inputs"),
     "context": Tensor("object", -1, "contexts passage passages documents"),
     **OPTIONS,
+    "titles": Tensor("object", -1, "title"),
 }

@@ -1,11 +1,13 @@
 """The service of a stored bundle: its files checked, its engines proved, and the index beside it opened."""
 
 import math
+import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 from pathlib import Path
 
+from rag_documents.errors import BadIndexError
 from rag_documents.index import Index
 from rag_generator.bundle.golden_check import (
     GoldenVerdict,
@@ -32,9 +34,9 @@ class StoredService(Service):
         folder: Path,
         settings: Settings,
         plans: PlanServer | None = None,
-        on_proved: Callable[[str, GoldenVerdict, Engine], None] | None = None,
+        on_proved: Callable[["StoredService", GoldenVerdict], None] | None = None,
     ) -> None:
-        """`folder` is the bundle's. `on_proved` gets its id once its golden results have passed.
+        """`folder` is the bundle's. `on_proved` is called once its golden results have passed.
 
         Only a tritonserver gives `plans`. Any other caller is in this process, and is never turned away.
         """
@@ -46,7 +48,10 @@ class StoredService(Service):
                 "use Client, or build with --target cpu."
             )
         beside = folder.with_name("index")
-        self.index = Index(beside) if beside.exists() else None
+        try:
+            self.index = Index(beside) if os.path.lexists(beside) else None
+        except BadIndexError as error:
+            raise BundleError(str(error)) from None
         threads = settings.threads or default_threads()
         engine = runtime.open_engine(folder, manifest.shape, manifest.platform, threads, plans)
         reranker = open_reranker(bundle, threads)
@@ -113,7 +118,7 @@ class StoredService(Service):
             raise
         if scores and scores.warning:
             verdict = replace(verdict, warning=" ".join(filter(None, (verdict.warning, scores.warning))))
-        self._description = describe(self.bundle, verdict, scores, self._settings.model_dump())
+        self._description = describe(self.bundle, verdict, scores, self._settings.model_dump(), self.index)
         if self._on_proved:
-            self._on_proved(self.bundle.manifest.bundle_id, verdict, engine)
+            self._on_proved(self, verdict)
         self.verdict = verdict

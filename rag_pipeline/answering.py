@@ -1,16 +1,22 @@
-"""What the LangChain and Haystack components share: one question to a URL, a Client or a Reader."""
+"""What the frameworks' components share: one question to a URL, a Client or a Reader."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, TypeAlias
+from warnings import warn
 
 from rag_generator.errors import BadInputError
+from rag_generator.serving.values import Texts
 from rag_pipeline.client import Answer, AsyncClient, Client, Options
+from rag_pipeline.client.client import NoTitlesError
 
 if TYPE_CHECKING:
     from rag_pipeline.reader import Reader
 
 Pipeline: TypeAlias = "str | Client | Reader"
+
+# A component sends its documents' titles unasked, so a server that takes none must still answer.
+_NO_TITLES = "The server has no input titles, so documents are read without theirs; upgrade it."
 
 
 class Answering:
@@ -20,10 +26,27 @@ class Answering:
         self._blocking = Client(pipeline) if isinstance(pipeline, str) else pipeline
         self._awaited = AsyncClient(pipeline) if isinstance(pipeline, str) else None
 
-    def ask(self, question: str, passages: Sequence[str], options: Options) -> Answer:
-        return self._blocking.ask(question, passages, **options)
+    def ask(self, question: str, passages: Texts, options: Options, titles: Texts = None) -> Answer:
+        try:
+            return self._blocking.ask(question, passages, titles=titles, **options)
+        except NoTitlesError:
+            warn(_NO_TITLES, stacklevel=2)
+            return self.ask(question, passages, options)
 
-    async def aask(self, question: str, passages: Sequence[str], options: Options) -> Answer:
-        if self._awaited:
-            return await self._awaited.ask(question, passages, **options)
-        return await asyncio.to_thread(self.ask, question, passages, options)
+    async def aask(self, question: str, passages: Texts, options: Options, titles: Texts = None) -> Answer:
+        if not self._awaited:
+            return await asyncio.to_thread(self.ask, question, passages, options, titles)
+        try:
+            return await self._awaited.ask(question, passages, titles=titles, **options)
+        except NoTitlesError:
+            warn(_NO_TITLES, stacklevel=2)
+            return await self.aask(question, passages, options)
+
+    def stream(
+        self, question: str, passages: Texts, options: Options, titles: Texts = None
+    ) -> Iterator[str | Answer]:
+        try:
+            yield from self._blocking.stream(question, passages, titles=titles, **options)
+        except NoTitlesError:  # which comes before any piece
+            warn(_NO_TITLES, stacklevel=2)
+            yield from self.stream(question, passages, options)

@@ -8,6 +8,7 @@ import os
 from collections.abc import Mapping
 from importlib import metadata
 
+from rag_documents.index import Index
 from rag_generator.bundle.golden_check import GoldenVerdict
 from rag_generator.bundle.loading import Bundle
 from rag_generator.engines.runtimes import RUNTIMES
@@ -29,7 +30,11 @@ _SETTINGS = ("threads", "max_batch_rows", "max_queue_rows", "max_queue_seconds",
 
 
 def describe(
-    bundle: Bundle, verdict: GoldenVerdict, scores: GoldenVerdict | None, settings: Mapping[str, object]
+    bundle: Bundle,
+    verdict: GoldenVerdict,
+    scores: GoldenVerdict | None,
+    settings: Mapping[str, object],
+    index: Index | None,
 ) -> str:
     runtime = {
         "product_version": PRODUCT_VERSION,
@@ -48,5 +53,6 @@ def describe(
             "contract": bundle.contract.to_dict(),
             "golden": bundle.golden.model_dump(mode="json"),
             "runtime": runtime,
+            "index": index and {"index_id": index.index_id, "files": index.files},
         }
     )

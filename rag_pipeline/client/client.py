@@ -2,16 +2,21 @@
 
 import contextlib
 import dataclasses
+import json
 from collections.abc import AsyncGenerator, Generator, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Self, Unpack
+from typing import Any, Self, Unpack
+
+import numpy as np
 
 from rag_generator.errors import BadInputError, UnavailableError
-from rag_generator.request import Answer
-from rag_pipeline.client.tensors import Context, Options, read_answer, request_tensors, text_of
+from rag_generator.request import Answer, Options, Request
+from rag_generator.serving.values import Texts, checked_request, checked_requests
+from rag_pipeline.client.tensors import read_answer, tensors_of, text_of
 from rag_pipeline.client.transport import Tensors, open_transport
 
 DEFAULT_TIMEOUT = 120.0
+_DESCRIBE = {**tensors_of([Request("describe")]), "describe": np.ones((1, 1), dtype=bool)}
 
 
 class _Connected:
@@ -37,28 +42,41 @@ class Client(_Connected):
     Calls raise BadInputError (change the request), UnavailableError (try later) or EngineError.
     """
 
-    def ask(self, question: str, context: Context = None, **options: Unpack[Options]) -> Answer:
-        """`context` is a passage or a list of them. With None, `question` is the whole prompt."""
-        return self.ask_many(*one_row(question, context), **options)[0]
+    def ask(
+        self, question: str, context: Texts = None, *, titles: Texts = None, **options: Unpack[Options]
+    ) -> Answer:
+        """`context` is a passage or a list of them, and `titles` has a title for each.
+
+        With no `context`, the server searches its index. If it has none, `question` is the whole prompt.
+        """
+        return (self._answers([checked_request(question, context, titles, options)]))[0]
 
     def ask_many(
-        self, questions: Sequence[str], contexts: Sequence[Context] | None = None, **options: Unpack[Options]
+        self,
+        questions: Sequence[str],
+        contexts: Sequence[Texts] | None = None,
+        *,
+        titles: Sequence[Texts] | None = None,
+        **options: Unpack[Options],
     ) -> list[Answer]:
         """One request with a row for each question, so a bad row fails them all."""
-        if not (rows := count_rows(questions, contexts)):
-            return []
-        outputs = self.transport.infer("rag_pipeline", request_tensors(questions, contexts, options))
-        return _answers(outputs, rows, contexts)
+        requests = checked_requests(questions, contexts, titles, options)
+        return self._answers(requests) if requests else []
 
     def stream(
-        self, question: str, context: Context = None, **options: Unpack[Options]
+        self, question: str, context: Texts = None, *, titles: Texts = None, **options: Unpack[Options]
     ) -> Generator[str | Answer, None, None]:
         """Yields the answer's text in pieces, and last the Answer, whose `text_output` is all of it."""
-        inputs = request_tensors(*one_row(question, context), options)
-        pieces = _Pieces(self.transport.url)
-        with contextlib.closing(self.transport.stream("rag_pipeline_stream", inputs)) as responses:
+        request = checked_request(question, context, titles, options)
+        pieces = _Pieces(self.transport.url, request)
+        responses = self.transport.stream("rag_pipeline_stream", tensors_of([request]))
+        with _naming_lacked_inputs(), contextlib.closing(responses):
             while not pieces.are_complete:
                 yield from pieces.take(next(responses, None))
+
+    def describe(self) -> dict[str, Any]:
+        """The server's bundle, contract, index and runtime."""
+        return _description(self.transport.infer("rag_t5", _DESCRIBE, ["description"]))
 
     def close(self) -> None:
         self.transport.close()
@@ -69,6 +87,11 @@ class Client(_Connected):
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _answers(self, requests: Sequence[Request]) -> list[Answer]:
+        with _naming_lacked_inputs():
+            outputs = self.transport.infer("rag_pipeline", tensors_of(requests))
+        return [read_answer(outputs, row, request) for row, request in enumerate(requests)]
+
 
 class AsyncClient(_Connected):
     """`Client` for asyncio, with the same arguments, deadlines, retries and errors.
@@ -76,29 +99,43 @@ class AsyncClient(_Connected):
     Any number of tasks may share it. Await `close()`, or use it in an `async with` block.
     """
 
-    async def ask(self, question: str, context: Context = None, **options: Unpack[Options]) -> Answer:
-        """`context` is a passage or a list of them. With None, `question` is the whole prompt."""
-        return (await self.ask_many(*one_row(question, context), **options))[0]
+    async def ask(
+        self, question: str, context: Texts = None, *, titles: Texts = None, **options: Unpack[Options]
+    ) -> Answer:
+        """`context` is a passage or a list of them, and `titles` has a title for each.
+
+        With no `context`, the server searches its index. If it has none, `question` is the whole prompt.
+        """
+        return (await self._answers([checked_request(question, context, titles, options)]))[0]
 
     async def ask_many(
-        self, questions: Sequence[str], contexts: Sequence[Context] | None = None, **options: Unpack[Options]
+        self,
+        questions: Sequence[str],
+        contexts: Sequence[Texts] | None = None,
+        *,
+        titles: Sequence[Texts] | None = None,
+        **options: Unpack[Options],
     ) -> list[Answer]:
         """One request with a row for each question, so a bad row fails them all."""
-        if not (rows := count_rows(questions, contexts)):
-            return []
-        outputs = await self.transport.ainfer("rag_pipeline", request_tensors(questions, contexts, options))
-        return _answers(outputs, rows, contexts)
+        requests = checked_requests(questions, contexts, titles, options)
+        return await self._answers(requests) if requests else []
 
     async def stream(
-        self, question: str, context: Context = None, **options: Unpack[Options]
+        self, question: str, context: Texts = None, *, titles: Texts = None, **options: Unpack[Options]
     ) -> AsyncGenerator[str | Answer, None]:
-        """For `async for`: the answer's text in pieces, and last the Answer."""
-        inputs = request_tensors(*one_row(question, context), options)
-        pieces = _Pieces(self.transport.url)
-        async with contextlib.aclosing(self.transport.astream("rag_pipeline_stream", inputs)) as responses:
-            while not pieces.are_complete:
-                for item in pieces.take(await anext(responses, None)):
-                    yield item
+        """Yields the answer's text in pieces, and last the Answer, whose `text_output` is all of it."""
+        request = checked_request(question, context, titles, options)
+        pieces = _Pieces(self.transport.url, request)
+        responses = self.transport.astream("rag_pipeline_stream", tensors_of([request]))
+        with _naming_lacked_inputs():
+            async with contextlib.aclosing(responses):
+                while not pieces.are_complete:
+                    for item in pieces.take(await anext(responses, None)):
+                        yield item
+
+    async def describe(self) -> dict[str, Any]:
+        """The server's bundle, contract, index and runtime."""
+        return _description(await self.transport.ainfer("rag_t5", _DESCRIBE, ["description"]))
 
     async def close(self) -> None:
         await self.transport.aclose()
@@ -109,34 +146,39 @@ class AsyncClient(_Connected):
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-
-def one_row(question: str, context: Context) -> tuple[list[str], list[Context] | None]:
-    return [question], None if context is None else [context]
-
-
-def count_rows(questions: Sequence[str], contexts: Sequence[Context] | None) -> int:
-    """Checks that `ask_many`'s arguments pair up."""
-    if isinstance(questions, str) or isinstance(contexts, str):
-        raise BadInputError("ask_many takes a list of questions and one of contexts; for one, use ask.")
-    if contexts is not None:
-        given = sum(item is not None for item in contexts)
-        if not given == len(contexts) == len(questions):
-            count = given if len(contexts) == len(questions) else len(contexts)
-            raise BadInputError(f"There are {len(questions)} questions and {count} contexts; give one each.")
-    return len(questions)
+    async def _answers(self, requests: Sequence[Request]) -> list[Answer]:
+        with _naming_lacked_inputs():
+            outputs = await self.transport.ainfer("rag_pipeline", tensors_of(requests))
+        return [read_answer(outputs, row, request) for row, request in enumerate(requests)]
 
 
-def _answers(outputs: Tensors, rows: int, contexts: Sequence[Context] | None) -> list[Answer]:
-    given = [None] * rows if contexts is None else contexts
-    return [read_answer(outputs, row) for row in range(len(given))]
+class NoTitlesError(BadInputError):
+    """The server's repository has no input `titles`."""
+
+
+@contextlib.contextmanager
+def _naming_lacked_inputs() -> Iterator[None]:
+    try:
+        yield
+    except BadInputError as error:
+        if "'titles'" not in str(error):  # Triton's own refusals quote the name, and ours do not
+            raise
+        raise NoTitlesError(
+            "The server has no input titles; leave them out, or upgrade it and build or pull its repository "
+            "again."
+        ) from None
+
+
+def _description(outputs: Tensors) -> dict[str, Any]:
+    return dict(json.loads(outputs["description"][0, 0]))
 
 
 class _Pieces:
     """A stream's responses, as pieces of text and then the whole answer."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, request: Request) -> None:
         self.are_complete = False
-        self._url = url
+        self._url, self._request = url, request
         self._pieces: list[str] = []
 
     def take(self, outputs: Tensors | None) -> Iterator[str | Answer]:
@@ -148,5 +190,5 @@ class _Pieces:
             yield piece
         if "status" in outputs and outputs["status"][0, 0]:
             self.are_complete = True
-            whole = dataclasses.replace(read_answer(outputs, 0), text_output="".join(self._pieces))
-            yield whole
+            last = read_answer(outputs, 0, self._request)
+            yield dataclasses.replace(last, text_output="".join(self._pieces))

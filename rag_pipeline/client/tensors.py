@@ -1,91 +1,70 @@
-"""Questions and options into the pipeline's input tensors, and its outputs into answers."""
+"""Requests into the pipeline's input tensors, and its outputs into answers."""
 
 import dataclasses
-import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from rag_generator.errors import BadInputError, UnavailableError
-from rag_generator.request import OPTIONS, OUTPUTS, PADDING, Answer, Options
+from rag_generator.errors import UnavailableError
+from rag_generator.request import OPTIONS, OUTPUTS, Answer, Options, Request
+from rag_generator.serving.values import Texts, checked_requests
 from rag_pipeline.client.transport import Tensors
+from rag_pipeline.triton.outputs import text_column, text_rows
 
-Context = str | Sequence[str] | None
+Context = Texts
 
+__all__ = ["Context", "Options", "read_answer", "request_tensors", "tensors_of", "text_of"]
 
-__all__ = ["Context", "Options", "read_answer", "request_tensors", "text_of"]
-
-
-_ADDED_OUTPUTS = {field.name for field in dataclasses.fields(Answer) if field.default is None}
+_UNSET = Request("")
+_MAY_LACK = {field.name for field in dataclasses.fields(Answer) if field.default is None}
 
 
 def request_tensors(
-    questions: Sequence[str], contexts: Sequence[Context] | None, options: Mapping[str, Any]
+    questions: Sequence[str],
+    contexts: Sequence[Texts] | None,
+    options: Mapping[str, Any],
+    titles: Sequence[Texts] | None = None,
 ) -> Tensors:
-    """Tensors of shape [N, ...], in which every row has the same options."""
-    tensors = {"text_input": _text_tensor("text_input", [[question] for question in questions])}
-    if contexts is not None:
-        tensors["context"] = _text_tensor("context", [_listed(context) for context in contexts])
-    for name, value in options.items():
-        if name not in OPTIONS:
-            raise BadInputError(f"There is no option {name}; choose from {', '.join(OPTIONS)}.")
-        if values := _listed(value):
-            is_text = OPTIONS[name].dtype == "object"
-            row = _text_tensor(name, [values]) if is_text else _number_tensor(name, values)
-            tensors[name] = np.repeat(row, len(questions), axis=0)
+    return tensors_of(checked_requests(questions, contexts, titles, options))
+
+
+def tensors_of(requests: Sequence[Request]) -> Tensors:
+    """Of shape [N, ...], for rows that share their options. What is unset is not sent."""
+    tensors: dict[str, Any] = {"text_input": text_column(request.question for request in requests)}
+    if requests[0].context is not None:
+        tensors["context"] = text_rows(request.context or () for request in requests)
+    if any(request.titles for request in requests):
+        # Padded, because /generate hides a lone value among the parameters of a model that lacks the input.
+        tensors["titles"] = text_rows((*request.titles, "") for request in requests)
+    for name, tensor in OPTIONS.items():
+        if (value := getattr(requests[0], name)) != getattr(_UNSET, name):
+            rows = [[value] if tensor.width == 1 else value] * len(requests)
+            tensors[name] = text_rows(rows) if tensor.dtype == "object" else np.array(rows, tensor.dtype)
     return tensors
-
-
-def _listed(value: Any) -> list[Any]:
-    if value is None:
-        return []
-    return list(value) if isinstance(value, Sequence | np.ndarray) and not isinstance(value, str) else [value]
-
-
-def _text_tensor(name: str, rows: Sequence[Sequence[str]]) -> NDArray[np.object_]:
-    tensor = np.full((len(rows), max(1, *map(len, rows))), b"", dtype=object)  # empty strings pad
-    for row, texts in enumerate(rows):
-        for column, text in enumerate(texts):
-            if not isinstance(text, str):
-                raise BadInputError(f"{name} holds a {type(text).__name__} in row {row}; send text.")
-            try:
-                tensor[row, column] = text.encode()
-            except UnicodeEncodeError as error:
-                raise BadInputError(
-                    f"{name} is not valid UTF-8 at character {error.start} of row {row}; correct it."
-                ) from None
-    return tensor
-
-
-def _number_tensor(name: str, values: Sequence[Any]) -> NDArray[Any]:
-    """Checked here, because NumPy would wrap or round a number that does not fit its type."""
-    dtype: Any = np.dtype(OPTIONS[name].dtype)
-    is_whole = np.issubdtype(dtype, np.integer)
-    limits: Any = np.iinfo(dtype) if is_whole else np.finfo(dtype)
-    for value in values:
-        is_number = isinstance(value, numbers.Integral if is_whole else numbers.Real)
-        if not is_number or isinstance(value, bool) or not limits.min <= value <= limits.max:
-            kind = "a whole number" if is_whole else "a finite number"
-            raise BadInputError(f"{name} is {value!r}; send {kind} that fits {dtype.name}.")
-    return np.array([values], dtype=dtype)
 
 
 def text_of(value: bytes | str) -> str:
     return value.decode("utf-8", "replace") if isinstance(value, bytes) else value
 
 
-def read_answer(outputs: Tensors, row: int) -> Answer:
+def read_answer(outputs: Tensors, row: int, request: Request | None = None) -> Answer:
+    """An output that the server lacks is None. `request` tells the row's own scores from their padding."""
     fields: dict[str, Any] = {}
     for name, tensor in OUTPUTS.items():
         if name not in outputs:
-            if name in _ADDED_OUTPUTS:
+            if name in _MAY_LACK:
                 continue
             raise UnavailableError(f"The server's reply has no {name}; check that it is this pipeline.")
         values = outputs[name][row].astype(tensor.dtype).tolist()  # JSON's digits, back to the tensor's bits
-        if tensor.width != 1:
-            fields[name] = tuple(value for value in values if tensor.width > 0 or value != PADDING)
+        values = list(map(text_of, values)) if tensor.dtype == "object" else values
+        if tensor.width == 1:
+            fields[name] = values[0]
+        elif tensor.width > 1 or name == "passage_scores":
+            fields[name] = tuple(values)
         else:
-            fields[name] = text_of(values[0]) if tensor.dtype == "object" else values[0]
+            fields[name] = tuple(value for value in values if value != tensor.padding)
+    if request and "passage_scores" in fields:
+        passages = fields.get("retrieved", ()) if request.context is None else request.context
+        fields["passage_scores"] = fields["passage_scores"][: len(passages)]
     return Answer(**fields)

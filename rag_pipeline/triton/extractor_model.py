@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from rag_generator.answering.answer import NO_SOURCE, answer_of
+from rag_generator.answering.answer import answer_of
 from rag_generator.answering.stream import last_piece
 from rag_generator.decoding.generation import Generation
 from rag_generator.errors import BadInputError
@@ -14,10 +14,8 @@ from rag_generator.request import Answer
 from rag_pipeline.triton import backend
 from rag_pipeline.triton.logs import log_answer
 from rag_pipeline.triton.metrics import ExtractionMetrics
-from rag_pipeline.triton.outputs import answer_tensors, text_column, text_rows
+from rag_pipeline.triton.outputs import UNFINISHED, answer_tensors, text_column, text_rows
 from rag_pipeline.triton.standalone_extraction import StandaloneExtraction
-
-_UNFINISHED = Answer("", "", "", "", "", 0.0, NO_SOURCE, False, 0, 0, "", "", 0.0, ())
 
 
 class ExtractorModel:
@@ -39,7 +37,7 @@ class ExtractorModel:
         try:
             inputs = backend.inputs_of(request)
             if "draft" in inputs:
-                answers = [_answer(text, request_id) for text in inputs["draft"][:, 0]]
+                answers = [_answer(text, request) for text in inputs["draft"][:, 0]]
                 tensors = answer_tensors(answers, wanted)
                 for answer in answers:
                     self._metrics.answered(answer, request_id)
@@ -74,7 +72,7 @@ class StreamExtractorModel:
             request_id, wanted = backend.request_id(request), request.requested_output_names()
             try:
                 inputs = backend.inputs_of(request)
-                piece = None if backend.is_probe(request_id) else self._piece(inputs, request_id)
+                piece = None if backend.is_probe(request_id) else self._piece(inputs, request)
                 response = backend.reply(answer_tensors([piece], wanted), wanted) if piece else None
             except Exception as error:
                 response = backend.error_reply(error, request_id)
@@ -83,20 +81,20 @@ class StreamExtractorModel:
     def finalize(self) -> None:
         self._metrics.close()
 
-    def _piece(self, inputs: backend.Tensors, request_id: str) -> Answer:
+    def _piece(self, inputs: backend.Tensors, request: Any) -> Answer:
         finished, text = inputs["draft"][0, 0], inputs["progress"][0, 0].decode()
         if not finished:
-            return replace(_UNFINISHED, text_output=text)
-        whole = _answer(finished, request_id)
-        self._metrics.answered(whole, request_id)
+            return replace(UNFINISHED, text_output=text)
+        whole = _answer(finished, request)
+        self._metrics.answered(whole, backend.request_id(request))
         return replace(whole, text_output=last_piece(whole.text_output, text))
 
 
-def _answer(text: bytes, request_id: str) -> Answer:
+def _answer(text: bytes, request: Any) -> Answer:
     try:
         generation = Generation.from_json(text)
     except (ValueError, TypeError, KeyError):
         raise BadInputError("draft is internal, and this one is not rag_t5's; send text_input.") from None
     answer = answer_of(generation)
-    log_answer(answer, generation.seconds, request_id)
+    log_answer(answer, generation.seconds, backend.request_id(request), request.parameters())
     return answer

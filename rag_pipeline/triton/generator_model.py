@@ -14,7 +14,6 @@ import numpy as np
 
 from rag_generator.bundle.golden_check import GoldenVerdict
 from rag_generator.decoding.job import Job
-from rag_generator.engines.interface import Engine
 from rag_generator.engines.tensorrt.ignored_variables import ignored_variable_warnings
 from rag_generator.errors import BadInputError, PipelineError
 from rag_generator.serving.settings import read_settings
@@ -71,12 +70,22 @@ class GeneratorModel:
         if self._metrics:
             self._metrics.close()
 
-    def _announce(self, bundle_id: str, verdict: GoldenVerdict, engine: Engine) -> None:
+    def _announce(self, service: StoredService, verdict: GoldenVerdict) -> None:
         if verdict.warning:
             logs.log_event("warning", "golden_logits", message=verdict.warning)
-        self._metrics = GeneratorMetrics(bundle_id, verdict.digest)
-        runs_on = getattr(engine, "runs_on", "")
-        logs.log_event("info", "loaded", bundle_id=bundle_id, golden_digest=verdict.digest, runs_on=runs_on)
+        bundle_id, index_id = (
+            service.bundle.manifest.bundle_id,
+            service.index.index_id if service.index else "",
+        )
+        self._metrics = GeneratorMetrics(bundle_id, verdict.digest, index_id)
+        logs.log_event(
+            "info",
+            "loaded",
+            bundle_id=bundle_id,
+            index_id=index_id,
+            golden_digest=verdict.digest,
+            runs_on=getattr(service.engine, "runs_on", ""),
+        )
 
     def _accept(self, responder: Responder, inputs: backend.Tensors, timeout: float) -> None:
         if "describe" in inputs and inputs["describe"].any():
@@ -109,7 +118,7 @@ class GeneratorModel:
             self._fail(responder, error)
 
     def _fail(self, responder: Responder, error: Exception) -> None:
-        logs.log_failure(error, responder.request_id)
+        logs.log_failure(error, responder.request_id, responder.parameters)
         try:
             if self._metrics:
                 self._metrics.failed(error, responder.request_id)
@@ -134,4 +143,4 @@ def _send_progress(responder: Responder, progress: str) -> None:
     try:
         responder.send({"stream_progress": text_column([progress])})
     except Exception as error:  # the owner's next poll misses these streams, and starts them again
-        logs.log_failure(error, responder.request_id)
+        logs.log_failure(error, responder.request_id, responder.parameters)

@@ -3,6 +3,8 @@
 import json
 import math
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from numpy.typing import NDArray
@@ -10,9 +12,11 @@ from numpy.typing import NDArray
 from rag_generator.bundle.frozen import contract_keys
 from rag_generator.errors import BadInputError
 from rag_generator.limits import RowSize
-from rag_generator.request import INPUTS, OPTIONS, PADDING, Request
+from rag_generator.request import INPUTS, OPTIONS, Request
+from rag_generator.serving.values import checked_request
 from rag_generator.suggestions import closest
 
+_LONGEST_NAME = 100
 _OURS = {name: ours for ours, tensor in INPUTS.items() for name in (ours, *tensor.synonyms.split())}
 _OURS["return_logits"] = "return_logits"
 _CONTRACT_KEYS = {
@@ -37,29 +41,29 @@ def refuse_misplaced_options(parameters_json: str) -> None:
     Other parameters pass: `stream`, forwarded headers, a gateway's own tags.
     """
     for given in json.loads(parameters_json or "{}"):
-        name = given.lower().replace("-", "_")
-        if name in _UNSUPPORTED:
-            raise BadInputError(
-                f"The parameter {given} is not supported; leave it out. The options are the inputs "
-                f"{', '.join(OPTIONS)}."
-            )
-        if name not in _OURS and (key := _CONTRACT_KEYS.get(name)):
-            instead = " To withhold doubtful answers by request, send the input min_confidence."
-            raise BadInputError(
-                f"{given} is a part of the bundle's contract, which no request can change; leave it out, and "
-                f"build with {key} in --contract FILE." + (instead if "acceptance" in key else "")
-            )
-        if close := closest(name, _OURS, 0.88):
-            ours = _OURS[close]
-            raise BadInputError(
-                f"{given} came as a request parameter, which would have no effect; send the input tensor "
-                f'{ours} instead (in /generate, the JSON field "{ours}").'
-                + (
-                    " A repository from 0.1.0 lacks it: pull or build again."
-                    if name == "min_confidence"
-                    else ""
-                )
-            )
+        _refuse_if_misplaced(given[:_LONGEST_NAME])
+
+
+@lru_cache(maxsize=256)  # the same few pass in every request, and looking for a near name is slow
+def _refuse_if_misplaced(given: str) -> None:
+    name = given.lower().replace("-", "_")
+    if name in _UNSUPPORTED:
+        raise BadInputError(
+            f"The parameter {given} is not supported; leave it out. The options are the inputs "
+            f"{', '.join(OPTIONS)}."
+        )
+    if name not in _OURS and (key := _CONTRACT_KEYS.get(name)):
+        instead = " To withhold doubtful answers by request, send the input min_confidence."
+        raise BadInputError(
+            f"{given} is a part of the bundle's contract, which no request can change; leave it out, and "
+            f"build with {key} in --contract FILE." + (instead if "acceptance" in key else "")
+        )
+    if close := closest(name, _OURS, 0.88):
+        ours = _OURS[close]
+        raise BadInputError(
+            f"{given} came as a request parameter, which would have no effect; send the input tensor "
+            f'{ours} instead (in /generate, the JSON field "{ours}").'
+        )
 
 
 def timeout_of(microseconds: int, parameters_json: str) -> float:
@@ -84,17 +88,15 @@ class TensorRows:
 
     def __getitem__(self, row: int) -> Request:
         fields: dict[str, Any] = {}
-        for name in self._inputs.keys() & {*INPUTS, "return_logits"}:
+        for name in self._inputs.keys() & INPUTS:
             values = self._inputs[name][row].tolist()
             if self._inputs[name].dtype == object:
                 values = [_decoded(value, name, at) for at, value in enumerate(values)]
-            if name == "context":
-                fields[name] = tuple(values)
-            elif name in OPTIONS and OPTIONS[name].width != 1:
-                fields[name] = tuple(value for value in values if value not in ("", PADDING))
-            else:
-                fields[name] = values[0]
-        return Request(fields.pop("text_input"), **fields)
+            fields[name] = values[0] if INPUTS[name].width == 1 else values
+        texts = [fields.pop(name, None) for name in ("text_input", "context", "titles")]
+        request = checked_request(texts[0], texts[1], texts[2], fields)
+        returns_logits = "return_logits" in self._inputs and self._inputs["return_logits"][row, 0]
+        return replace(request, return_logits=True) if returns_logits else request
 
     def sizes(self) -> list[RowSize]:
         def size(row: int, *names: str) -> int:
@@ -102,8 +104,10 @@ class TensorRows:
 
         lists = ("context", "stop_words", "stop_token_ids")
         widths = [self._inputs[name].shape[1] if name in self._inputs else 0 for name in lists]
+        if "titles" in self._inputs:  # they may end in one entry of padding
+            widths[0] = max(widths[0], self._inputs["titles"].shape[1] - 1)
         return [
-            RowSize(size(row, "text_input", "context"), size(row, "stop_words"), *widths)
+            RowSize(size(row, "text_input", "context", "titles"), size(row, "stop_words"), *widths)
             for row in range(len(self))
         ]
 

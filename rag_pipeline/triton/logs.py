@@ -15,7 +15,7 @@ Level = Literal["debug", "info", "warning", "error"]
 
 _RANKS = {"debug": 0, "info": 1, "warning": 2, "error": 3}
 _LEVEL_VARIABLE = "RAG_PIPELINE_LOG_LEVEL"
-_TEXT_FIELDS = frozenset({"question", "context", "prompt", "text_input", "text_output", "raw_output"})
+_TEXT_FIELDS = frozenset({"text_output", "raw_output", "quote", "location"})  # a location holds a heading
 _MAX_REQUEST_ID = 256  # the caller chooses it
 _STDERR = 2
 
@@ -43,13 +43,31 @@ def log_event(level: Level, event: str, **fields: object) -> None:
         os.write(_STDERR, line.encode("ascii"))
 
 
-def log_answer(answer: Answer, seconds: float, request_id: str) -> None:
+def forwarded_id(parameters_json: str) -> dict[str, str]:
+    """The header X-Request-Id, which the front passes on as a request parameter, in its sender's case."""
+    for name, value in json.loads(parameters_json or "{}").items():
+        if name.lower().replace("-", "_") == "x_request_id":
+            return {"x_request_id": str(value)[:_MAX_REQUEST_ID]}
+    return {}
+
+
+def log_answer(answer: Answer, seconds: float, request_id: str, parameters_json: str) -> None:
     log_event(
         "debug" if is_gate_traffic(request_id) else "info",
         "answered",
         request_id=request_id,
+        **forwarded_id(parameters_json),
         status=answer.status,
         method=answer.method,
+        answer_type=answer.answer_type,
+        confidence=round(answer.confidence or 0, 4),
+        threshold=round(answer.threshold or 0, 4),
+        calibrated=answer.calibrated,
+        passages_read=answer.passages_read,
+        quote_source=answer.quote_source,
+        document=answer.document,
+        bundle_id=answer.bundle_id,
+        index_id=answer.index_id,
         finish_reason=answer.finish_reason,
         input_tokens=answer.num_input_tokens,
         output_tokens=answer.num_output_tokens,
@@ -58,15 +76,18 @@ def log_answer(answer: Answer, seconds: float, request_id: str) -> None:
         logits_digest=answer.logits_digest,
         text_output=answer.text_output,
         raw_output=answer.raw_output,
+        quote=answer.quote,
+        location=answer.location,
     )
 
 
-def log_failure(error: Exception, request_id: str) -> None:
+def log_failure(error: Exception, request_id: str, parameters_json: str) -> None:
     refused = isinstance(error, BadInputError | UnavailableError)
     log_event(
         "warning" if refused else "error",
         "refused" if refused else "failed",
         request_id=request_id,
+        **forwarded_id(parameters_json),
         error=type(error).__name__,
         message=str(error),
     )

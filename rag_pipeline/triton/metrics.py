@@ -59,7 +59,7 @@ class _Metrics:
 
 
 class GeneratorMetrics(_Metrics):
-    def __init__(self, bundle_id: str, golden_digest: str) -> None:
+    def __init__(self, bundle_id: str, golden_digest: str, index_id: str) -> None:
         super().__init__()
         for name, meaning in (
             ("rag_beam_fallbacks_total", "Rows retried with beams because the first try had no answer"),
@@ -86,9 +86,14 @@ class GeneratorMetrics(_Metrics):
         )
         self._info = {"bundle_id": bundle_id, "golden_digest": golden_digest, "version": PRODUCT_VERSION}
         self._update("rag_bundle_info", 1, **self._info)
+        self._index_id = index_id
+        if index_id:
+            self._declare("rag_index_info", "The index that this replica searches", "GAUGE")
+            self._update("rag_index_info", 1, index_id=index_id)
 
     def close(self) -> None:
         self._update("rag_bundle_info", -1, **self._info)
+        self._update("rag_index_info", -1, index_id=self._index_id)
         super().close()
 
     def generated(self, generation: Generation, request_id: str) -> None:

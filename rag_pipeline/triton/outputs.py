@@ -6,11 +6,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rag_generator.request import OUTPUTS, PADDING, Answer
+from rag_generator.request import OUTPUTS, PADDING, Answer, Tensor
 
 if TYPE_CHECKING:
     from rag_generator.decoding.job import Job
     from rag_generator.service import Service
+
+
+def _blank(tensor: Tensor) -> Any:
+    if tensor.width != 1:
+        return (tensor.padding,) * tensor.width
+    return "" if tensor.dtype == "object" else 0
+
+
+# A stream's response before its last, of which only the text means anything.
+UNFINISHED = Answer(**{name: _blank(tensor) for name, tensor in OUTPUTS.items()})
 
 
 def text_column(texts: Iterable[str]) -> NDArray[np.object_]:
@@ -26,11 +36,12 @@ def text_rows(rows: Iterable[Iterable[str]]) -> NDArray[np.object_]:
 def answer_tensors(answers: Sequence[Answer], wanted: Collection[str]) -> dict[str, NDArray[Any]]:
     tensors: dict[str, NDArray[Any]] = {}
     for name in OUTPUTS.keys() & wanted:
-        values, (dtype, width, _) = [getattr(answer, name) for answer in answers], OUTPUTS[name]
-        if dtype == "object":
-            tensors[name] = text_column(values)
+        values, tensor = [getattr(answer, name) for answer in answers], OUTPUTS[name]
+        rows = [[value] for value in values] if tensor.width == 1 else values
+        if tensor.dtype == "object":
+            tensors[name] = text_rows(rows)
         else:
-            tensors[name] = _padded(values if width != 1 else [[value] for value in values], PADDING, dtype)
+            tensors[name] = _padded(rows, tensor.padding, tensor.dtype)
     return tensors
 
 

@@ -20,6 +20,7 @@ class Responder:
     def __init__(self, request: Any) -> None:
         self.on_text: OnText | None = None
         self.request_id: str = backend.request_id(request)
+        self.parameters: str = request.parameters()
         self.wanted: list[str] = request.requested_output_names()
         self._sender = request.get_response_sender()
 

@@ -17,6 +17,7 @@ from rag_generator.decoding.generation import Generation
 from rag_generator.errors import BadInputError, PipelineError, UnavailableError
 from rag_pipeline.triton import backend
 from rag_pipeline.triton.inputs import refuse_misplaced_options, timeout_of
+from rag_pipeline.triton.logs import forwarded_id
 from rag_pipeline.triton.mailboxes import Update
 from rag_pipeline.triton.outputs import text_column
 
@@ -30,6 +31,7 @@ _LONGEST_TIMEOUT = 1e6  # seconds; a longer one is none
 class _Stream:
     sender: Any
     request_id: str
+    parameters: dict[str, str]  # the caller's own id, for the log
     inputs: backend.Tensors  # kept to start again from, should `rag_t5` be reloaded
     deadline: float = math.inf
     starts: int = 0
@@ -56,11 +58,12 @@ class StreamModel:
                 request.get_response_sender().send(None, backend.FINAL)
                 continue
             key = str(next(self._numbers))
-            stream = _Stream(request.get_response_sender(), backend.request_id(request), {})
+            stream = _Stream(request.get_response_sender(), backend.request_id(request), {}, {})
             with self._changed:
                 self._streams[key] = stream
             try:
                 refuse_misplaced_options(request.parameters())
+                stream.parameters = forwarded_id(request.parameters())
                 stream.deadline = time.monotonic() + timeout_of(request.timeout(), request.parameters())
                 stream.inputs = {name: array.copy() for name, array in backend.inputs_of(request).items()}
                 if (rows := len(stream.inputs.get("text_input", ()))) != 1:
@@ -79,16 +82,18 @@ class StreamModel:
 
     def _start(self, key: str, stream: _Stream) -> None:
         stream.starts += 1
-        self._call(stream.inputs, key, stream.request_id, stream.deadline - time.monotonic())
+        self._call(stream.inputs, key, stream)
         with self._changed:
             stream.is_started = True
             self._changed.notify()
 
-    def _call(self, inputs: backend.Tensors, key: str, request_id: str, seconds: float = math.inf) -> Any:
+    def _call(self, inputs: backend.Tensors, key: str = "", stream: _Stream | None = None) -> Any:
+        seconds = stream.deadline - time.monotonic() if stream else math.inf
         address = text_column([json.dumps([self._owner, key])])
         response = pb_utils.InferenceRequest(
             model_name="rag_t5",
-            request_id=request_id,
+            request_id=stream.request_id if stream else "",
+            parameters=stream.parameters if stream else {},
             timeout=int(max(seconds * 1e6, 1)) if seconds < _LONGEST_TIMEOUT else 0,  # BLS inherits none
             requested_output_names=["stream_progress"],
             inputs=backend.to_triton({**inputs, "stream_address": address}),
@@ -108,7 +113,7 @@ class StreamModel:
 
     def _fetch(self, awaited: list[str]) -> None:
         try:
-            response = self._call({"text_input": text_column([""])}, "", "")
+            response = self._call({"text_input": text_column([""])})
             progress = json.loads(
                 pb_utils.get_output_tensor_by_name(response, "stream_progress").as_numpy()[0, 0]
             )

@@ -93,6 +93,8 @@ def test_the_servers_refusal_keeps_its_words_on_every_route(server, connect, cal
     [
         ({"max_tokens": 2**32 + 5}, "fits int32"),
         ({"max_tokens": 2.5}, "a whole number"),
+        ({"max_tokens": [1, 2]}, "a whole number"),
+        ({"titles": [5]}, "send text"),
         ({"seed": -1}, "fits uint64"),
         ({"temperature": 1e300}, "a finite number"),
         ({"max_new_tokens": 5}, "There is no option max_new_tokens"),

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.compatibility.release import COMMIT, is_in_history
-from tests.compatibility.release import Release
+from tests.compatibility.release import COMMIT, Release, is_in_history
 from tests.support.commands import run, serving
 
 HERE = Path(__file__).parent

@@ -6,7 +6,6 @@ answered and offered. Run this only to record more of that release, never to mak
 
 import json
 import shutil
-import sys
 import tarfile
 import tempfile
 from pathlib import Path
@@ -15,10 +14,9 @@ import numpy as np
 from safetensors.numpy import load_file, save_file
 from tokenizers import Tokenizer
 
-from tests.compatibility.release import VERSION
 from tests.compatibility import observing
-from tests.compatibility.release import Release
-from tests.support.commands import run, wait_until
+from tests.compatibility.release import VERSION, Release
+from tests.support.commands import wait_until
 from tests.support.tiny_models import ANY_LOSS, write_tiny_t5
 
 HERE = Path(__file__).parent
@@ -130,7 +128,6 @@ def main(scratch):
             assert observing.description(server)["runtime"]["product_version"] == VERSION
             if name == "wide-int8":
                 recorded |= _record_server(release, server, folder)
-    recorded |= json.loads(_output(run(HERE / "public_names.py", env=release.env, command=[sys.executable])))
     recorded["default_model"] = _record_default_model(release, scratch)
     (HERE / "released.json").write_text(json.dumps(recorded, indent=1) + "\n", encoding="utf-8")
     with tarfile.open(HERE / "released.tar.xz", "w:xz") as archive:

@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from tests.compatibility.release import VERSION
 from rag_generator.bundle.loading import BUNDLE_PATH
 from rag_pipeline.client import Client
 from rag_pipeline.launcher import Server
 from tests.compatibility import observing
 from tests.compatibility.make_fixtures import ANY_SHARE
+from tests.compatibility.release import VERSION
 from tests.support import commands, rollouts
 from tests.support.models import SMALL_DIRECT
 from tests.support.needs import data_rows

@@ -1,21 +1,17 @@
 """The release's repositories answer under today's code as they did, and callers see all that they saw."""
 
-import ast
-import copy
 import dataclasses
-import json
 import os
-import sys
 
 import pytest
 
 from build_engines.repository.model_files import parse_config
 from rag_generator.platform import cpu_class
-from rag_pipeline.client import Client
+from rag_pipeline.answering import Answering
+from rag_pipeline.client import BadInputError, Client
 from tests.compatibility import observing
-from tests.compatibility.conftest import HERE
 from tests.compatibility.observing import broken
-from tests.support.commands import run, serving, wait_until
+from tests.support.commands import serving, wait_until
 
 PUBLIC_MODELS = ("rag_pipeline", "rag_pipeline_stream", "rag_t5", "answer_extractor")
 INTERNAL_TENSORS = {"draft", "stream_address", "stream_progress", "in_flight"}
@@ -70,6 +66,11 @@ def test_todays_client_calls_a_repository_that_lacks_the_newer_tensors(protocol,
     with Client(getattr(as_written, protocol)) as client:
         answer = client.ask(*arguments, stop_token_ids=request["stop_token_ids"])
         assert list(client.stream(*arguments, stop_token_ids=request["stop_token_ids"]))[-1] == answer
+        for call in (client.ask, lambda *asked, **options: list(client.stream(*asked, **options))):
+            with pytest.raises(BadInputError, match="has no input titles"):
+                call(*arguments, titles="Towns")
+        with pytest.warns(match="has no input titles"):
+            assert Answering(client).ask(*arguments, {}, "Towns") == client.ask(*arguments)
     assert answer.source[0] == 2
     for field, value in dataclasses.asdict(answer).items():
         was = expected["a quotation"].get(field)  # None for an output that the release lacks
@@ -88,16 +89,3 @@ def test_tensors_keep_their_types_and_no_new_input_is_required(model, written, p
     assert all(tensor.optional or tensor in old.input for tensor in new.input)
     assert new.max_batch_size >= old.max_batch_size
     assert set(new.parameters) >= set(old.parameters)
-
-
-def test_flags_and_python_names_stay(recorded):
-    result = run(HERE / "public_names.py", command=[sys.executable])
-    assert result.returncode == 0, result.stderr
-    was, now = copy.deepcopy({key: recorded[key] for key in ("flags", "python")}), json.loads(result.stdout)
-    # The default delimiters may gain formats: better extraction of the same text is no break.
-    old, new = (
-        ast.literal_eval(names["python"]["extractor.Contract"]["call"]["delimiters"].pop("default"))
-        for names in (was, now)
-    )
-    assert new[: len(old)] == old
-    assert broken(was, now) == []

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import shutil
 import sys
 from dataclasses import asdict
 
@@ -9,10 +10,12 @@ import pytest
 
 import rag_pipeline.reader
 from rag_generator.engines.cpu import CpuEngine
+from rag_generator.errors import BundleError
 from rag_pipeline import Reader
 from rag_pipeline.client import BadInputError
 from tests.support.commands import run
 from tests.support.pages import MARKUP, Page
+from tests.support.rollouts import index_into
 from tests.support.traffic import BRIDGE, ask, ask_streamed, concurrently, mixed_requests, own_questions
 
 REQUESTS = list(mixed_requests(own_questions(), 24))
@@ -40,6 +43,10 @@ def test_threads_get_the_servers_answers_and_share_batches(reader, client, monke
         ("ask", ("Why?", BRIDGE), {"max_new_tokens": 9}),
         ("ask_many", (["Why?", "Why? " * 600], [BRIDGE] * 2), {}),
         ("ask_many", (["Why?"], [BRIDGE] * 2), {}),
+        ("ask", ("Why?", BRIDGE), {"max_tokens": [1, 2]}),
+        ("ask", ("Why?", BRIDGE), {"titles": ["One", "Two"]}),
+        ("ask", ("Why?",), {"titles": "One"}),
+        ("ask_many", (["Why?"] * 2, [BRIDGE] * 2), {"titles": [["One"]]}),
     ],
 )
 def test_errors_are_the_servers(reader, client, method, arguments, options):
@@ -63,7 +70,7 @@ def test_ask_many_takes_more_rows_than_one_request_may_and_shows_its_progress(re
 
 
 def test_a_notebook_marks_the_citation_and_keeps_text_as_text(reader, client):
-    passages = ["Tea is a plant.", f"The bridge opened in July 2000. {MARKUP} $5 and $6"]
+    passages = ["Tea is a plant.", f"The bridge opened in July 2000, {MARKUP} for $5 and $6."]
     question = "When did the bridge open?"
     for answer in (
         reader.ask(question, passages),
@@ -72,7 +79,7 @@ def test_a_notebook_marks_the_citation_and_keeps_text_as_text(reader, client):
         list(client.stream(question, passages))[-1],
     ):
         html = answer._repr_html_()
-        assert "opened in <mark>July 2000</mark>." in html
+        assert "opened in <mark>July 2000</mark>," in html
         assert Page(html).is_inert()
         assert passages[1] in Page(html).text
         assert "Tea" not in repr(answer) + str(asdict(answer)) + html
@@ -87,6 +94,81 @@ def test_a_wrong_folder_and_a_closed_reader_say_so(repository, tmp_path):
         closed.close()
     with pytest.raises(BadInputError, match="closed"):
         closed.ask("Why?", BRIDGE)
+
+
+def test_rows_wait_however_many_and_however_long(repository, monkeypatch):
+    monkeypatch.setenv("RAG_PIPELINE_MAX_QUEUE_ROWS", "1")
+    monkeypatch.setenv("RAG_PIPELINE_MAX_QUEUE_SECONDS", "0.000001")
+    with Reader(repository) as strict:
+        calls = concurrently(lambda _: strict.ask_many(["When?"] * 8, ["In 1901."] * 8), range(16), 16)
+    assert {answer.text_output for answers in calls for answer in answers} == {"1901"}
+
+
+def test_another_process_refuses_a_repository_that_has_changed(repository, tmp_path):
+    copy = shutil.copytree(repository, tmp_path / "copy")
+    with Reader(copy) as first:
+        sent = pickle.dumps(first)
+    index_into(copy, {"bridge.txt": BRIDGE})
+    with pytest.raises(BundleError, match="another bundle or index"):
+        pickle.loads(sent).ask("When?")
+
+
+FORKS = """
+import multiprocessing, sys, threading
+from rag_pipeline import Reader
+
+reader, done = Reader(sys.argv[1]), threading.Event()
+
+def ask(_):
+    return reader.ask("When did it open?", "It opened in July 2000.")
+
+def keep_busy():
+    while not done.is_set():
+        ask(0)
+
+def ask_and_close(_):
+    with reader:
+        return ask(0)
+
+expected, busy = ask(0), threading.Thread(target=keep_busy)
+busy.start()  # so that locks are held at the fork
+with multiprocessing.get_context("fork").Pool(2, maxtasksperchild=1) as pool:
+    assert pool.map(ask_and_close, range(2)) == [expected] * 2
+    assert pool.apply(reader.ask, ("When did it open?", "It opened in July 2000.")) == expected
+done.set()
+assert ask(0) == expected
+"""
+FREES = """
+import sys, threading, psutil
+from rag_pipeline import Reader
+
+def used():
+    return threading.active_count(), psutil.Process().memory_info().rss
+
+for end in ("reader.close()", "del reader") * 2:
+    reader = Reader(sys.argv[1], threads=2)
+    reader.ask_many(["When did it open?"] * 2, ["It opened in July 2000."] * 2)
+    _, loaded = used()
+    exec(end)
+    for thread in threading.enumerate()[1:]:
+        thread.join(60)
+    threads, left = used()
+    print(threads, (loaded - left) >> 20, left >> 20)
+"""
+
+
+def test_a_fork_answers_and_leaves_its_parent_working(repository):
+    result = run("-c", FORKS, repository, command=[sys.executable], timeout=300)
+    assert result.returncode == 0, result.stderr
+
+
+def test_closing_or_dropping_it_frees_its_threads_and_its_memory(repository):
+    result = run("-c", FREES, repository, command=[sys.executable], timeout=300)
+    assert result.returncode == 0, result.stderr
+    threads, freed, left = zip(*(map(int, line.split()) for line in result.stdout.splitlines()), strict=True)
+    assert threads == (1,) * 4
+    assert min(freed) > 70  # MB; the weights alone
+    assert left[-1] - left[0] < 25
 
 
 SCRIPT = """

@@ -1,24 +1,121 @@
 """The `grounded` preset with flan-t5-small and the real reranker, on the real server."""
 
+import json
+import os
+import shutil
+
 import pytest
 
 from benchmarks import grounding
 from build_engines.recording.confidence_fit import shipped_fits
+from rag_documents.manifest import DATABASE, INDEX_PATH
 from rag_generator.bundle.loading import BUNDLE_PATH, open_bundle
+from rag_generator.errors import BundleError
 from rag_pipeline import Reader
-from rag_pipeline.client import Client
 from rag_pipeline.launcher import Server
-from tests.support.commands import run
+from tests.support.building import flip_bit
+from tests.support.commands import run, wait_until
 from tests.support.needs import DATA, absent
+from tests.support.rollouts import index_into
 from tests.support.traffic import BRIDGE, ask, ask_streamed, concurrently, mixed_requests, own_questions
 
 PASSAGES = ["Green tea and black tea come from one plant.", BRIDGE, "A bridge is a game for four players."]
+DOCUMENTS = {
+    "bridge.md": f"# The Øresund Bridge\n\n{BRIDGE}\n",
+    "tea.txt": PASSAGES[0],
+}
+LEASES = ["The notice period is three months.", "The notice period is six weeks."]
 
 
 @pytest.fixture(scope="module")
-def client(grounded_repository):
-    with Server(grounded_repository) as server, Client(server.url) as connected:
-        yield connected
+def indexed(grounded_repository, tmp_path_factory):
+    copy = shutil.copytree(grounded_repository, tmp_path_factory.mktemp("indexed") / "repository")
+    index_into(copy, DOCUMENTS)
+    return copy
+
+
+@pytest.fixture(scope="module")
+def server(indexed):
+    with Server(indexed) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def reader(indexed):
+    with Reader(indexed, threads=1) as opened:
+        yield opened
+
+
+def on_every_route(callers, *asked, **options):
+    """The one answer that they all give, whole and streamed."""
+    first, *others = [
+        answer
+        for one in callers
+        for answer in (one.ask(*asked, **options), [*one.stream(*asked, **options)][-1])
+    ]
+    assert others == [first] * len(others)
+    return first
+
+
+def test_a_question_with_no_context_is_answered_from_the_index(reader, client, grpc_client):
+    answer = on_every_route((reader, client, grpc_client), "When did the bridge open?")
+    assert (answer.text_output, answer.document, answer.calibrated) == ("July 2000", "bridge.md", True)
+    assert "line 3" in answer.location and answer.confidence > answer.threshold > 0
+    passage, start, end = answer.quote_source
+    assert json.loads(answer.retrieved[passage])["text"][start:end] == answer.quote
+    assert max(answer.passage_scores) == answer.passage_scores[passage]
+    assert len(answer.passage_scores) == len(answer.retrieved)
+    index = client.describe()["index"]
+    assert index == reader.describe()["index"]
+    assert (index["index_id"], set(index["files"])) == (answer.index_id, set(DOCUMENTS))
+
+
+@pytest.mark.parametrize("context", [[], LEASES[:1]])
+def test_a_question_with_context_never_is(reader, client, grpc_client, context):
+    answer = on_every_route((reader, client, grpc_client), "When did the bridge open?", context)
+    assert (answer.text_output, answer.retrieved, answer.index_id, answer.document) == ("", (), "", "")
+    assert len(answer.passage_scores) == len(context)
+
+
+def test_titles_tell_passages_apart_in_ragged_rows(reader, client, grpc_client):
+    question, titles = "What is the notice period of the garage lease?", ["Office lease", "Garage lease"]
+    alone = on_every_route((reader, client, grpc_client), question, LEASES, titles=titles)
+    assert (alone.text_output, alone.source) == ("six weeks", (1, 21, 30))
+    rows = [question] * 3, [LEASES, LEASES[:1], [*LEASES, BRIDGE]]
+    answers = client.ask_many(*rows, titles=[titles, None, titles[::-1]])
+    assert answers == reader.ask_many(*rows, titles=[titles, None, titles[::-1]])
+    assert (answers[0], answers[2].text_output) == (alone, "three months")
+    assert [len(answer.passage_scores) for answer in answers] == [2, 1, 3]
+
+
+@pytest.mark.parametrize("route", ["rag_pipeline/generate", "rag_pipeline_stream/generate_stream"])
+def test_the_log_traces_an_answer_and_holds_no_text(server, http, route):
+    def logged(question):
+        body = {
+            "id": f"{route} {question}"[:45],
+            "text_input": question,
+            "parameters": {"X-Request-Id": "r-17"},
+        }
+        http.post(f"/{route}", json=body)
+        lines = wait_until(
+            lambda: [line for line in server.log_text().splitlines() if f'"{body["id"]}"' in line]
+        )
+        return json.loads(lines[0])
+
+    line = logged("When did the bridge open?")
+    assert (line["event"], line["x_request_id"], line["document"]) == ("answered", "r-17", "bridge.md")
+    assert line["confidence"] > line["threshold"] and line["passages_read"] and line["index_id"]
+    assert "July" not in str(line) and "resund" not in str(line)
+    assert logged("").items() >= {"event": "refused", "x_request_id": "r-17"}.items()
+
+
+def test_a_damaged_index_is_refused_at_load(indexed, tmp_path):
+    copy = shutil.copytree(
+        indexed, tmp_path / "copy", copy_function=os.link, ignore=shutil.ignore_patterns("index")
+    )
+    flip_bit(shutil.copytree(indexed / INDEX_PATH, copy / INDEX_PATH) / DATABASE)
+    with pytest.raises(BundleError, match=r"is damaged: passages\.sqlite"):
+        Reader(copy)
 
 
 def test_it_reads_the_right_passage_and_withholds_what_no_passage_holds(client):
@@ -30,10 +127,9 @@ def test_it_reads_the_right_passage_and_withholds_what_no_passage_holds(client):
     assert client.ask("Who wrote Hamlet?", PASSAGES, min_confidence=0).text_output == withheld.raw_output
 
 
-def test_the_bits_are_the_same_alone_under_load_streamed_and_in_process(client, grounded_repository):
+def test_the_bits_are_the_same_alone_under_load_streamed_and_in_process(client, reader):
     requests = list(mixed_requests(own_questions(), 24))
-    with Reader(grounded_repository, threads=1) as reader:
-        alone = [ask(reader, request) for request in requests]
+    alone = [ask(reader, request) for request in requests]
     assert concurrently(lambda request: ask(client, request), requests, 8) == alone
     assert concurrently(lambda request: ask_streamed(client, request), requests[:8], 4) == alone[:8]
 

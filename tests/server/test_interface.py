@@ -37,13 +37,13 @@ def test_generate_gives_every_output(http, repository):
     )
 
 
-@pytest.mark.parametrize("outputs", [*([name] for name in OUTPUTS), ["source", "status"]], ids="+".join)
+@pytest.mark.parametrize("outputs", [OUTPUTS[:1], OUTPUTS[1::2], OUTPUTS[2::2]])
 def test_any_subset_of_the_outputs(client, grpc_client, outputs):
     inputs = request_tensors([QUESTION, "What does it carry?"], [BRIDGE[50:100]] * 2, {"max_tokens": 2})
     over_http, over_grpc = (c.transport.infer("rag_pipeline", inputs, outputs) for c in (client, grpc_client))
     assert set(over_http) == set(over_grpc) == set(outputs)
     for name in outputs:
-        assert over_http[name].shape == (2, 3 if name == "source" else 1)
+        assert over_http[name].shape == (2, 3 if name.endswith("source") else 1)
         assert over_http[name].tolist() == over_grpc[name].tolist()
 
 
@@ -60,7 +60,7 @@ def test_each_row_has_its_own_options(client):
     inputs["stop_token_ids"] = np.full((4, 2), -1, dtype=np.int32)
     inputs["stop_words"] = np.full((4, 2), b"", dtype=object)
     outputs = client.transport.infer("rag_pipeline", inputs)
-    answers = [read_answer(outputs, row) for row in range(4)]
+    answers = [read_answer(outputs, row, request) for row, request in enumerate(requests)]
     assert answers == [ask(client, request) for request in requests]
     assert (answers[0].status, answers[1].source[0], answers[3].method) == ("truncated", 2, "empty_context")
 
@@ -74,7 +74,9 @@ def test_an_empty_retrieval_is_not_answered_from_memory(http, context):
 def test_a_threshold_withholds_through_both_ensembles(client, grpc_client):
     sure = client.ask(QUESTION, BRIDGE)
     for one in (client, grpc_client):
-        assert one.ask(QUESTION, BRIDGE, min_confidence=sure.confidence) == sure
+        assert one.ask(QUESTION, BRIDGE, min_confidence=sure.confidence) == dataclasses.replace(
+            sure, threshold=sure.confidence
+        )
         held = one.ask(QUESTION, BRIDGE, min_confidence=1.0)
         assert (held.text_output, held.status, held.method) == ("", "no_answer", "low_confidence")
         assert (held.raw_output, held.confidence) == ("July 2000", sure.confidence)
@@ -97,7 +99,8 @@ def test_work_that_cannot_end_within_tritons_timeout_is_dropped(http):
 def test_with_no_context_the_text_is_the_whole_prompt(client):
     templated = client.ask(QUESTION, BRIDGE)
     whole = client.ask(f"Context: {BRIDGE}\n\nQuestion: {QUESTION}\n\nAnswer:")
-    assert whole == dataclasses.replace(templated, source=(-1, -1, -1), passages_read=())
+    assert (whole.text_output, whole.logits_digest) == (templated.text_output, templated.logits_digest)
+    assert (whole.source, whole.passages_read, whole.passage_scores) == ((-1, -1, -1), (), ())
 
 
 @pytest.mark.parametrize(
@@ -133,7 +136,9 @@ def test_the_generator_alone_gives_its_candidates(http):
     assert "logits" not in reply
 
 
-def test_the_generator_describes_itself(http):
+def test_the_generator_describes_itself(http, client, grpc_client):
     description = json.loads(generate(http, "rag_t5", text_input="", describe=True)["description"])
+    assert description == client.describe() == grpc_client.describe()
+    assert description["index"] is None
     assert description["contract"]["generation"]["max_tokens"] == 64
     assert description["manifest"]["bundle_id"] == generate(http, text_input=QUESTION)["bundle_id"]

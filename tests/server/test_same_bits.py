@@ -69,7 +69,9 @@ def test_in_any_row_of_a_ragged_batch(client, requests, alone):
             [requests[i].question for i in rows], [requests[i].context for i in rows], {}
         )
         outputs = client.transport.infer("rag_pipeline", inputs)
-        assert [read_answer(outputs, row) for row in range(len(rows))] == [alone[i] for i in rows]
+        assert [read_answer(outputs, row, requests[i]) for row, i in enumerate(rows)] == [
+            alone[i] for i in rows
+        ]
 
 
 def test_the_server_gives_the_pipelines_own_answers(repository, requests, alone):

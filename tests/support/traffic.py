@@ -59,9 +59,7 @@ def mixed_requests(rows, count, seed=0):
 def options_of(request):
     fields = dataclasses.asdict(request)
     return {
-        name: value
-        for name, value in fields.items()
-        if name not in ("question", "context", "return_logits", "titles")
+        name: value for name, value in fields.items() if name not in ("question", "context", "return_logits")
     }
 
 
