@@ -15,7 +15,7 @@ from rag_generator.answering.stream import AnswerStream, last_piece
 from rag_generator.bundle.contract import BundleContract
 from rag_generator.bundle.pair_tokenizer import PairTokenizer
 from rag_generator.bundle.tokenizer import Tokenizer
-from rag_generator.decoding.admission import Capacity, Submission
+from rag_generator.decoding.admission import SchedulingPolicy, Submission
 from rag_generator.decoding.generation import Generation
 from rag_generator.decoding.job import Job
 from rag_generator.decoding.options import RowOptions, check_logit_steps
@@ -32,7 +32,7 @@ from rag_generator.serving.intake import Intake, Reading
 _BULKY_BYTES, _BULKY_ROWS = 64 * 1024, 16  # a request with more than this is read on a side thread
 _BULKY_REQUESTS = 4  # the text waiting for that thread may be this many times limits.max_request_bytes
 _ROWS_AHEAD, _BYTES_AHEAD = 16, 256 * 1024  # what one `run` has in the queue: enough to fill batches
-_IN_PROCESS = Capacity().patient()
+_IN_PROCESS = SchedulingPolicy().patient()
 
 # (the unfinished generation, where the piece starts in the first try, the piece), on the decode thread
 OnText = Callable[[Generation, int, str], None]
@@ -54,7 +54,7 @@ class Service:
         contract: BundleContract,
         bundle_id: str = "",
         reranking: tuple[Reranker, PairTokenizer] | None = None,
-        capacity: Capacity = _IN_PROCESS,
+        policy: SchedulingPolicy = _IN_PROCESS,
         index: Retriever | None = None,
     ) -> None:
         if bool(contract.reading.reranker) != bool(reranking):
@@ -64,9 +64,9 @@ class Service:
         pair_tokenizer = reranking[1] if reranking else None
         self.planner = Planner(Setup(engine.shape, tokenizer, contract, bundle_id), pair_tokenizer, index)
         self._in_flight: set[Future[list[Job]]] = set()
-        self._scheduler = Scheduler(engine, capacity, self.reranker)
+        self._scheduler = Scheduler(engine, policy, self.reranker)
         most_bytes = _BULKY_REQUESTS * contract.limits.max_request_bytes
-        self._intake = Intake(capacity, most_bytes if capacity.max_queue_seconds < math.inf else math.inf)
+        self._intake = Intake(policy, most_bytes if policy.max_queue_seconds < math.inf else math.inf)
         for worker in (self._intake, self._scheduler):  # their threads would keep the engines for ever
             weakref.finalize(self, worker.stop).atexit = False
 

@@ -56,10 +56,10 @@ class StoredService(Service):
         engine = runtime.open_engine(folder, manifest.shape, manifest.platform, threads, plans)
         reranker = open_reranker(bundle, threads)
         reranking = (reranker, bundle.reranker.tokenizer) if reranker and bundle.reranker else None
-        capacity = settings.capacity(None if runtime.needs_server else threads)
-        capacity = capacity if plans else capacity.patient()
+        policy = settings.policy(None if runtime.needs_server else threads)
+        policy = policy if plans else policy.patient()
         super().__init__(
-            engine, bundle.tokenizer, bundle.contract, manifest.bundle_id, reranking, capacity, self.index
+            engine, bundle.tokenizer, bundle.contract, manifest.bundle_id, reranking, policy, self.index
         )
         self.verdict: GoldenVerdict | None = None
         self._settings, self._on_proved = settings, on_proved

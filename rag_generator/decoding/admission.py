@@ -12,21 +12,21 @@ from rag_generator.engines.interface import USUAL_BATCH_ROWS
 from rag_generator.errors import UnavailableError
 
 _MOST_RERANKING = 4  # rows at a time; the others wait in the queue, where they can be shed
-_LARGE_BEAMS = 8  # a request with more beams than this, over all its rows, gives way to the others
+_LARGE_BEAMS = 8  # a request with more beams than this, over all its rows, is held to half the time
 _SHARE_TO_WAIT = 0.25  # of its timeout, that a new request may expect to wait while others miss theirs
 _REFUSAL_SECONDS = 0.1  # without this pause, clients that ask again at once would keep the cores busy
 _MARGIN = 1.25  # on the time that a row is expected to take, since some answers are longer than most
 
 
 @dataclass(frozen=True, slots=True)
-class Capacity:
+class SchedulingPolicy:
     max_batch_rows: int = USUAL_BATCH_ROWS
     max_queue_rows: int = 1024
     max_queue_seconds: float = 10.0
     # Bounds how long new prompts hold up the running rows, and how many rows' keys are in memory at once.
     prompt_tokens_a_turn: int = 1024
 
-    def patient(self) -> "Capacity":
+    def patient(self) -> "SchedulingPolicy":
         """For callers in this process, who have no other replica to try: rows wait, and none is refused."""
         return replace(self, max_queue_rows=sys.maxsize, max_queue_seconds=math.inf)
 
@@ -38,7 +38,7 @@ class Submission:
     jobs: list[Job]
     on_done: Callable[[Exception | None], None]
     on_step: Callable[[], None] | None = None  # after each step that leaves a row unfinished
-    arrived: float = field(default_factory=time.monotonic)
+    arrived: float = field(default_factory=lambda: time.monotonic())
     deadline: float = math.inf  # when its client stops waiting
     waiting: deque[Job] = field(init=False)
     unfinished: int = field(init=False)
@@ -83,9 +83,9 @@ class Pace:
 
 
 class Queue:
-    def __init__(self, capacity: Capacity) -> None:
+    def __init__(self, policy: SchedulingPolicy) -> None:
         self.pace = Pace()
-        self._capacity = capacity
+        self._policy = policy
         self._waiting: deque[Submission] = deque()  # those with waiting rows, taking turns
         self._rows = 0
         self._turned_away: list[Submission] = []  # without rows, until their refusal is due
@@ -96,7 +96,7 @@ class Queue:
 
     def check_room(self, rows: int) -> None:
         """An empty queue takes a request of any size."""
-        if self._rows and self._rows + rows > (most := self._capacity.max_queue_rows):
+        if self._rows and self._rows + rows > (most := self._policy.max_queue_rows):
             raise UnavailableError(
                 f"The server is full: {self._rows:,} rows wait, this request has {rows:,}, and "
                 f"max_queue_rows is {most:,}; try again shortly, or add replicas."
@@ -104,7 +104,7 @@ class Queue:
 
     def check_wait(self) -> None:
         """Refuse, before it is read, a request that would only be shed after its wait."""
-        most = self._capacity.max_queue_seconds
+        most = self._policy.max_queue_seconds
         is_lasting = self._waiting and time.monotonic() - self._waiting[0].arrived > most / 10  # no burst
         if is_lasting and (wait := self._expected_wait()) > most:
             raise UnavailableError(
@@ -146,8 +146,8 @@ class Queue:
                 shed.append((one, out_of_time()))
                 if not one.has_started:
                     self._missed_at, self._missed_timeout = now, one.deadline - one.arrived
-            elif not one.has_started and now - one.arrived > self._capacity.max_queue_seconds:
-                shed.append((one, waited_too_long(now - one.arrived, self._capacity)))
+            elif not one.has_started and now - one.arrived > self._policy.max_queue_seconds:
+                shed.append((one, waited_too_long(now - one.arrived, self._policy)))
         for one, _ in shed:
             self.remove(one)
         for one in list(self._turned_away):
@@ -158,21 +158,21 @@ class Queue:
 
     def admit(self, running: list[Row], with_large: bool) -> list[Row]:
         """One row from each request in turn, so that a request of many rows does not hold up the others."""
-        most, now = self._capacity.max_batch_rows, time.monotonic()
-        rows, tokens_left = list(running), self._capacity.prompt_tokens_a_turn
+        most, now = self._policy.max_batch_rows, time.monotonic()
+        rows, tokens_left = list(running), self._policy.prompt_tokens_a_turn
         heavy = sum(_is_heavy(*row) for row in rows)
-        reranking = sum(bool(job.unscored) for _, job in rows)
+        reranking = [submission.is_large for submission, job in rows if job.unscored]
         backlog = sum(self.pace.seconds_left(job) for _, job in rows) if self._waiting else 0.0
         deadline = min((submission.deadline for submission, _ in rows), default=math.inf)
         passed_over: list[Submission] = []
-        while self._waiting and len(rows) < most and tokens_left > 0 and reranking < _MOST_RERANKING:
+        while self._waiting and len(rows) < most and tokens_left > 0 and len(reranking) < _MOST_RERANKING:
             submission = self._waiting.popleft()
             job = submission.waiting[0]
             seconds = self.pace.seconds_left(job)
             # Rows share the engine, so one more must leave time for itself and for those that are running.
             is_late = now + _MARGIN * (backlog + seconds) > min(deadline, submission.deadline)
             is_crowded = _is_heavy(submission, job) and heavy >= most - most // 4
-            gives_way = submission.is_large and (not with_large or 2 * reranking >= _MOST_RERANKING)
+            gives_way = submission.is_large and (not with_large or 2 * sum(reranking) >= _MOST_RERANKING)
             if rows and (is_late or is_crowded or gives_way):
                 passed_over.append(submission)
                 continue
@@ -180,7 +180,8 @@ class Queue:
             submission.has_started = True
             self._rows -= 1
             tokens_left, backlog = tokens_left - _prompt_tokens(job), backlog + seconds
-            heavy, reranking = heavy + _is_heavy(submission, job), reranking + bool(job.unscored)
+            heavy += _is_heavy(submission, job)
+            reranking += [submission.is_large] if job.unscored else []
             deadline = min(deadline, submission.deadline)
             if submission.waiting:
                 self._waiting.append(submission)
@@ -215,8 +216,8 @@ def out_of_time() -> UnavailableError:
     )
 
 
-def waited_too_long(seconds: float, capacity: Capacity) -> UnavailableError:
+def waited_too_long(seconds: float, policy: SchedulingPolicy) -> UnavailableError:
     return UnavailableError(
         f"The server is overloaded: this request waited {seconds:.1f} s, and max_queue_seconds is "
-        f"{capacity.max_queue_seconds:g}; try again shortly, or add replicas."
+        f"{policy.max_queue_seconds:g}; try again shortly, or add replicas."
     )

@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from itertools import groupby
 from typing import Any, TypeVar
 
-from rag_generator.decoding.admission import Capacity, Queue, Row, Submission
+from rag_generator.decoding.admission import Queue, Row, SchedulingPolicy, Submission
 from rag_generator.decoding.guessing import CHEAP_ROWS
 from rag_generator.decoding.job import Job
 from rag_generator.engines.interface import Engine, Pair, Reranker
@@ -21,15 +21,15 @@ _log = logging.getLogger(__name__)
 
 
 class Scheduler:
-    def __init__(self, engine: Engine, capacity: Capacity, reranker: Reranker | None = None) -> None:
+    def __init__(self, engine: Engine, policy: SchedulingPolicy, reranker: Reranker | None = None) -> None:
         self._engine, self._reranker = engine, reranker
         self._changed = threading.Condition()  # guards the three fields below
-        self._queue = Queue(capacity)
+        self._queue = Queue(policy)
         self._calls: list[tuple[Callable[[Engine], Any], Future[Any]]] = []
         self._closing = False
         self._running: list[Row] = []  # the decode thread's own, as are the two below
         self._pace = self._queue.pace
-        self._owed = 0.0  # seconds for which small requests have the engine to themselves
+        self._owed = 0.0  # seconds that large requests have had more than small ones, which then catch up
         self._thread = threading.Thread(target=self._run, name="decode", daemon=True)
         self._thread.start()
 
@@ -86,7 +86,7 @@ class Scheduler:
             self._turn()
 
     def _turn(self) -> None:
-        """Large requests share the engine's time evenly with the small ones, however long their turns are."""
+        """Large requests take their turn like any other, but never more than half the time that both want."""
         with self._changed:
             calls, self._calls = self._calls, []
             shed = self._queue.shed(self._running)
@@ -103,14 +103,12 @@ class Scheduler:
                 self._running += self._queue.admit(self._running, with_large=False)
             with_large = self._owed <= 0 or all(submission.is_large for submission, _ in self._running)
             if with_large:
+                self._owed = 0.0
                 self._running += self._queue.admit(self._running, with_large=True)
         rows = [row for row in self._running if with_large or not row[0].is_large]
-        started = time.monotonic()
         self._guarded(self._rerank, [row for row in rows if row[1].unscored])
         self._guarded(self._encode, [row for row in rows if row[1].needs_encoding])
         self._guarded(self._step, [row for row in rows if row[1].is_decoding])
-        seconds = time.monotonic() - started
-        self._owed = seconds if any(submission.is_large for submission, _ in rows) else self._owed - seconds
         self._let_go()
 
     def _let_go(self) -> None:
@@ -118,12 +116,16 @@ class Scheduler:
 
     def _guarded(self, work: Callable[[list[Row]], None], rows: list[Row]) -> None:
         """An exception fails the rows at hand, and never the thread."""
+        if not (rows := [(s, job) for s, job in rows if not s.is_over and not job.is_done]):
+            return
+        started = time.monotonic()
         try:
-            if rows := [(s, job) for s, job in rows if not s.is_over and not job.is_done]:
-                work(rows)
+            work(rows)
         except Exception as error:
             for submission, _ in rows:
                 self._end(submission, error)
+        large = sum(submission.is_large for submission, _ in rows)
+        self._owed += (time.monotonic() - started) * (large - (len(rows) - large)) / len(rows)
 
     def _rerank(self, rows: list[Row]) -> None:
         """Those with the least left go first, so that many long passages hold up nobody with a few."""

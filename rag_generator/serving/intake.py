@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from rag_generator.decoding.admission import Capacity, out_of_time, waited_too_long
+from rag_generator.decoding.admission import SchedulingPolicy, out_of_time, waited_too_long
 from rag_generator.errors import UnavailableError
 from rag_generator.reading.work import Work
 
@@ -23,8 +23,8 @@ class Reading:
 class Intake:
     """The smallest goes first, even in the middle of a larger one."""
 
-    def __init__(self, capacity: Capacity, most_bytes: float) -> None:
-        self._capacity, self._most_bytes = capacity, most_bytes
+    def __init__(self, policy: SchedulingPolicy, most_bytes: float) -> None:
+        self._policy, self._most_bytes = policy, most_bytes
         self._changed = threading.Condition()
         self._work: dict[Reading, Work[None]] = {}
         self._closing = False
@@ -76,8 +76,8 @@ class Intake:
         now = time.monotonic()
         if now > reading.deadline:
             reading.on_refusal(out_of_time())
-        elif now - reading.arrived > self._capacity.max_queue_seconds:
-            reading.on_refusal(waited_too_long(now - reading.arrived, self._capacity))
+        elif now - reading.arrived > self._policy.max_queue_seconds:
+            reading.on_refusal(waited_too_long(now - reading.arrived, self._policy))
         else:
             return False
         return True

@@ -5,10 +5,10 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field, ValidationError
 
-from rag_generator.decoding.admission import Capacity
+from rag_generator.decoding.admission import SchedulingPolicy
 from rag_generator.errors import BadInputError
 
-_USUAL = Capacity()
+_USUAL = SchedulingPolicy()
 _PROMPT_TOKENS_A_THREAD = 160  # in a turn. More would hold more rows' keys in memory, for little speed
 
 
@@ -20,11 +20,11 @@ class Settings(BaseModel, frozen=True):
     require_same_bits: bool = False
     prompt_tokens_a_turn: Annotated[int, Field(ge=0)] = 0  # 0 follows the threads
 
-    def capacity(self, threads: int | None) -> Capacity:
+    def policy(self, threads: int | None) -> SchedulingPolicy:
         """`threads` are those that run the engine, or None for plans on a GPU."""
         usual = _PROMPT_TOKENS_A_THREAD * threads if threads else _USUAL.prompt_tokens_a_turn
         tokens = self.prompt_tokens_a_turn or usual
-        return Capacity(self.max_batch_rows, self.max_queue_rows, self.max_queue_seconds, tokens)
+        return SchedulingPolicy(self.max_batch_rows, self.max_queue_rows, self.max_queue_seconds, tokens)
 
 
 def read_settings(parameters: Mapping[str, str], environment: Mapping[str, str]) -> Settings:

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from rag_generator.decoding.admission import Capacity
+from rag_generator.decoding.admission import SchedulingPolicy
 from rag_generator.errors import UnavailableError
 from rag_generator.serving.intake import Intake, Reading
 
@@ -15,7 +15,11 @@ from rag_generator.serving.intake import Intake, Reading
 @pytest.fixture
 def busy():
     """An intake in the middle of a request of 1,000 bytes, which goes on until the test ends."""
-    intake, started, over = Intake(Capacity(max_queue_seconds=30), 5000), threading.Event(), threading.Event()
+    intake, started, over = (
+        Intake(SchedulingPolicy(max_queue_seconds=30), 5000),
+        threading.Event(),
+        threading.Event(),
+    )
 
     def endless():
         while not over.wait(0.001):

@@ -2,7 +2,7 @@
 
 import queue
 
-from rag_generator.decoding.admission import Capacity, Submission
+from rag_generator.decoding.admission import SchedulingPolicy, Submission
 from rag_generator.decoding.scheduler import Scheduler
 from rag_generator.request import Request
 from tests.support.scripted import job_of, scripted_pipeline
@@ -36,7 +36,7 @@ def test_a_given_order_stands_and_the_reranker_only_informs_the_confidence():
 
 def test_long_passages_are_scored_in_turns_and_hold_up_nobody():
     pipeline, ended = scripted_pipeline("Amina", scores={}), queue.Queue()
-    scheduler = Scheduler(pipeline.engine, Capacity(), pipeline.reranker)
+    scheduler = Scheduler(pipeline.engine, SchedulingPolicy(), pipeline.reranker)
     long = tuple(" ".join(FILLER[start : start + 20]) for start in range(0, 480, 20))
 
     def submit(_):

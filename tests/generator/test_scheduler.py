@@ -1,28 +1,56 @@
+"""Who runs when. Time passes only where a test, or its engine, moves the clock."""
+
 import contextlib
+import functools
 import gc
 import math
 import queue
 import threading
-import time
 import weakref
 
 import numpy as np
 import pytest
 
-from rag_generator.decoding.admission import Capacity, Queue, Submission
+from rag_generator.decoding import admission, scheduler
+from rag_generator.decoding.admission import Queue, SchedulingPolicy, Submission
 from rag_generator.decoding.scheduler import Scheduler
 from rag_generator.errors import EngineError, NonFiniteLogitsError, UnavailableError
 from rag_generator.request import Request
 from tests.support.scripted import job_of, prompt_ids, scripted_pipeline
 
 
+class Clock:
+    now = 0.0
+
+    def monotonic(self):
+        return self.now
+
+    def charge(self, part, method, seconds):
+        """Each item of a call to `method` takes `seconds`."""
+        real = getattr(part, method)
+
+        def charged(items):
+            self.now += seconds * len(items)
+            return real(items)
+
+        setattr(part, method, charged)
+
+
+@pytest.fixture(autouse=True)
+def clock(monkeypatch):
+    clock = Clock()
+    for module in (admission, scheduler):
+        monkeypatch.setattr(module, "time", clock)
+    return clock
+
+
 class Rig:
     """A scheduler whose requests are named, and which can be held between steps."""
 
-    def __init__(self, **capacity):
-        self.pipeline = scripted_pipeline("word " * 200)
+    def __init__(self, scores=None, **policy):
+        self.pipeline = scripted_pipeline("word " * 200, scores=scores)
         self.engine = self.pipeline.engine
-        self.scheduler = Scheduler(self.engine, Capacity(**capacity))
+        self.scheduler = Scheduler(self.engine, SchedulingPolicy(**policy), self.pipeline.reranker)
         self.ended = queue.Queue()
 
     def submit(self, name, max_tokens, rows=1, on_step=None, **fields):
@@ -50,7 +78,7 @@ class Rig:
 @pytest.fixture
 def rig():
     rigs = []
-    yield lambda **capacity: rigs.append(Rig(**capacity)) or rigs[-1]
+    yield lambda **policy: rigs.append(Rig(**policy)) or rigs[-1]
     for made in rigs:
         made.scheduler.close()
 
@@ -82,6 +110,50 @@ def test_a_turn_takes_new_prompts_up_to_its_tokens(rig, tokens, batch_sizes):
     assert rig.engine.batch_sizes[: len(batch_sizes)] == batch_sizes
 
 
+def seconds_beside(rig, clock, rows, others, times=1):
+    """What requests of `rows` take beside `others`. Each client sends its next as soon as it is answered."""
+    rig = rig(scores={"mill": 5.0}, prompt_tokens_a_turn=60)
+    clock.charge(rig.pipeline.reranker, "score", 0.01)
+    clock.charge(rig.engine, "encode", 0.05)
+    clock.charge(rig.engine, "step", 0.002)
+    request = Request("Where?", tuple(f"The mill has {n} wheels. " * 20 for n in range(6)), max_tokens=4)
+    ended = []
+
+    def send(count, on_done):
+        rig.scheduler.submit(Submission([job_of(rig.pipeline, request) for _ in range(count)], on_done))
+
+    def again(count, _error=None):
+        if len(ended) <= times + 1:
+            send(count, functools.partial(again, count))
+
+    def measure(error=None):
+        ended.append((error, clock.now))
+        if len(ended) <= times + 1:
+            send(rows, measure)
+        else:
+            rig.ended.put(None)
+
+    with rig.held():
+        for count in others:
+            again(count)
+        ended.append((None, 0))
+        send(1, measure)  # by its end the others are in their stride
+    rig.ended.get(timeout=120)
+    rig.scheduler.close()
+    assert not any(error for error, _ in ended)
+    return (ended[-1][1] - ended[1][1]) / times
+
+
+def test_a_ninth_row_costs_about_what_the_eighth_did(rig, clock):
+    eight, nine, sixteen = (seconds_beside(rig, clock, rows, [1] * 12) for rows in (8, 9, 16))
+    assert nine < 1.3 * eight
+    assert sixteen < 2.3 * eight
+
+
+def test_large_requests_leave_a_lone_question_half_the_time(rig, clock):
+    assert seconds_beside(rig, clock, 1, [32] * 2, times=20) < 2.2 * seconds_beside(rig, clock, 1, [])
+
+
 def test_a_full_queue_refuses_and_then_recovers(rig):
     rig = rig(max_queue_rows=3)
     with rig.held():
@@ -104,7 +176,7 @@ def test_a_request_past_the_queue_age_is_shed(rig):
 
 def test_a_request_past_its_deadline_costs_no_step(rig):
     rig = rig()
-    rig.submit("late", 5, deadline=time.monotonic() - 1)
+    rig.submit("late", 5, deadline=-1)
     assert "timeout" in str(rig.outcomes(1)["late"])
     assert not rig.engine.batch_sizes
 
@@ -113,8 +185,12 @@ def test_a_request_past_its_deadline_costs_no_step(rig):
     ("missed", "timeout", "is_refused"),
     [(None, 200, False), (200, 200, True), (1, 200, False), (400, 400, False), (200, math.inf, False)],
 )
-def test_the_queue_is_kept_short_only_once_such_timeouts_are_missed(rig, missed, timeout, is_refused):
-    pipeline, request, waiting = rig().pipeline, Request("Why?"), Queue(Capacity(max_queue_seconds=1000))
+def test_the_queue_is_kept_short_only_once_such_timeouts_are_missed(rig, clock, missed, timeout, is_refused):
+    pipeline, request, waiting = (
+        rig().pipeline,
+        Request("Why?"),
+        Queue(SchedulingPolicy(max_queue_seconds=1000)),
+    )
     waiting.pace.step.add(30, 1)  # seconds a row
 
     def add(**fields):
@@ -123,11 +199,11 @@ def test_the_queue_is_kept_short_only_once_such_timeouts_are_missed(rig, missed,
     for _ in range(3):
         add()
     if missed:
-        add(arrived=time.monotonic() - 1 - missed, deadline=time.monotonic() - 1)
+        add(arrived=-1 - missed, deadline=-1)
         assert len(waiting.shed([])) == 1
     assert waiting.turns_away(timeout, repr) == is_refused
     assert not waiting.shed([])  # its refusal is not due yet
-    time.sleep(0.11)
+    clock.now += 0.11
     refusals = [(submission.on_done, "timeout" in str(error)) for submission, error in waiting.shed([])]
     assert refusals == [(repr, True)] * is_refused
 
@@ -136,7 +212,7 @@ def test_a_running_request_is_dropped_when_its_deadline_passes(rig):
     rig = rig()
     request = Request("long", max_tokens=100)
     job = job_of(rig.pipeline, request)
-    submission = Submission([job], rig.ended.put, lambda: setattr(submission, "deadline", 0))
+    submission = Submission([job], rig.ended.put, lambda: setattr(submission, "deadline", -1))
     rig.scheduler.submit(submission)
     assert isinstance(rig.ended.get(timeout=60), UnavailableError)
     assert job.attempt.steps == 1

@@ -24,7 +24,7 @@ def test_a_variable_overrides_a_parameter():
     ("given", "threads", "tokens"), [(0, 2, 320), (0, None, 1024), (77, 2, 77), (77, None, 77)]
 )
 def test_prompt_tokens_a_turn_follow_the_threads_unless_given(given, threads, tokens):
-    assert Settings(prompt_tokens_a_turn=given).capacity(threads).prompt_tokens_a_turn == tokens
+    assert Settings(prompt_tokens_a_turn=given).policy(threads).prompt_tokens_a_turn == tokens
 
 
 @pytest.mark.parametrize(
