@@ -3,7 +3,7 @@ OUT ?= model_repository
 QUESTIONS ?= ../shared/data/nq.jsonl ../shared/data/aws.jsonl
 BIN := .venv/bin
 
-.PHONY: run setup setup-dev engines bundle serve lint test acceptance test-gpu check-plans bench configs lock
+.PHONY: run setup setup-dev engines bundle serve lint test acceptance test-gpu check-plans bench configs default-id lock
 
 # $(call quoted,VARIABLE) is its value as one shell word; $(call option,--flag,VARIABLE) is empty when unset.
 quoted = '$(subst ','\'',$($(1)))'
@@ -61,6 +61,10 @@ bench: setup-dev
 
 configs: setup
 	$(BIN)/python -m scripts.write_configs
+
+# Run it when the default bundle has changed; see docs/building.md.
+default-id: setup
+	$(BIN)/python -m scripts.record_default $(call quoted,OUT)
 
 # Keeps the pins that still fit; `make lock UPGRADE=1` takes the newest.
 LOCK = $(BIN)/uv pip compile --quiet --no-header --no-annotate --python-version 3.11 $(if $(UPGRADE),--upgrade)

@@ -11,11 +11,18 @@ import extractor
 from build_engines.calibration import cache as calibration_cache
 from build_engines.calibration.bert import sample_pairs
 from build_engines.calibration.cache import CalibrationCache, CalibrationData
-from build_engines.checkpoint.bert import FROM_A_FOLDER, open_reranker_checkpoint, with_reranker
+from build_engines.checkpoint.bert import (
+    FROM_A_FOLDER,
+    RerankerCheckpoint,
+    find_reranker,
+    read_reranker_checkpoint,
+    with_reranker,
+)
 from build_engines.checkpoint.generation_config import with_stop_tokens
-from build_engines.checkpoint.source import DEFAULT_MODEL
-from build_engines.checkpoint.t5 import Checkpoint, open_checkpoint
-from build_engines.components import RerankerInputs
+from build_engines.checkpoint.source import DEFAULT_MODEL, find_model
+from build_engines.checkpoint.t5 import Checkpoint, read_checkpoint
+from build_engines.checkpoint.t5_tokenizer import check_spelling
+from build_engines.checkpoint.weight_files import download_note
 from build_engines.recording.confidence_fit import shipped_fits
 from build_engines.reporter import Reporter
 from build_engines.target import Target
@@ -24,8 +31,9 @@ from rag_evaluation.files.columns import Columns
 from rag_evaluation.files.text import read_toml_text
 from rag_evaluation.questions import Question, ReadOptions, read_questions
 from rag_generator.bundle.contract import PRESETS, BundleContract, load_preset, parse_contract
-from rag_generator.bundle.manifest import format_version
+from rag_generator.bundle.manifest import RERANKER, T5, format_version
 from rag_generator.bundle.tokenizer import Tokenizer
+from rag_generator.engines.interface import Pair
 from rag_generator.errors import BadInputError
 from rag_generator.hashing import hash_bytes, hash_file, hash_json
 from rag_generator.reading.prompt import PromptBuilder
@@ -60,13 +68,20 @@ class Int8Inputs:
 
 
 @dataclass(frozen=True, slots=True)
+class RerankerInputs:
+    checkpoint: RerankerCheckpoint
+    calibration: list[list[Pair]]  # of each question; none for FP32, or when the cache holds the statistics
+    evaluation: list[list[Pair]]  # none for FP32
+
+
+@dataclass(frozen=True, slots=True)
 class BuildInputs:
     options: BuildOptions
     checkpoint: Checkpoint
     tokenizer: Tokenizer
     contract: BundleContract
     recipe: dict[str, Any]
-    weight_files: dict[str, str]
+    weight_files: dict[str, dict[str, str]]  # each component's, with their SHA-256
     int8: Int8Inputs | None
     reranker: RerankerInputs | None
     labelled: list[Question]  # those of --eval that a confidence could be fitted on
@@ -90,27 +105,29 @@ def read_inputs(options: BuildOptions, target: Target, reporter: Reporter) -> Bu
     given = _read_int8_files(options, recipe, reporter) if options.precision == "int8" else None
     timing_cache = _timing_cache_sha256(options.timing_cache)
 
-    reranker = (
-        _reranker_inputs(contract.reading.reranker, given, options) if contract.reading.reranker else None
-    )
-    if reranker and reranker.checkpoint.source.name is None:
+    checkpoint, cross_encoder = _open_checkpoints(options, contract, reporter)
+    reranker = _reranker_inputs(cross_encoder, given, options) if cross_encoder else None
+    if cross_encoder and cross_encoder.source.name is None:
         contract = with_reranker(contract, FROM_A_FOLDER)
-    checkpoint = open_checkpoint(options.model, options.revision)
     contract = with_stop_tokens(contract, checkpoint.generation.stop_token_ids)
-    for warning in checkpoint.warnings(contract):
+    for warning in checkpoint.generation.warnings(contract):
         reporter.note(warning)
     tokenizer = _open_tokenizer(checkpoint, contract, options.model, reporter)
     builder = PromptBuilder(tokenizer, contract)
     int8 = _int8_inputs(*given, builder, contract, options) if given else None
     labelled = _labelled(int8, builder, options) if contract.confidence.fit != "off" else []
-    weight_files = {path.name: hash_file(path) for path in checkpoint.weight_files}
+    weight_files = {
+        name: {path.name: hash_file(path) for path in found.weight_files}
+        for name, found in ((T5, checkpoint), (RERANKER, cross_encoder))
+        if found
+    }
     everything: dict[str, Any] = {
         "format_version": format_version(reranker is not None),
         "source": [
             checkpoint.source.name,
             checkpoint.source.revision,
             asdict(checkpoint.config),
-            weight_files,
+            weight_files[T5],
         ],
         "tokenizer": hash_bytes(checkpoint.tokenizer_json.encode()),
         "contract": contract.to_toml(),
@@ -119,7 +136,7 @@ def read_inputs(options: BuildOptions, target: Target, reporter: Reporter) -> Bu
         "gate": int8 and [question_sets.digest(int8.evaluation, with_answers=True), options.max_loss],
     }
     if reranker:
-        everything["reranker"] = [*reranker.checkpoint.identity(), reranker.weight_files]
+        everything["reranker"] = [*reranker.checkpoint.identity(), weight_files[RERANKER]]
     if contract.confidence.fit != "off":
         fits = {key: asdict(fit) for key, fit in shipped_fits().items()}
         everything["confidence"] = [fits, question_sets.digest(labelled, with_answers=True)]
@@ -127,6 +144,25 @@ def read_inputs(options: BuildOptions, target: Target, reporter: Reporter) -> Bu
     return BuildInputs(
         options, checkpoint, tokenizer, contract, recipe, weight_files, int8, reranker, labelled, sha256
     )
+
+
+def _open_checkpoints(
+    options: BuildOptions, contract: BundleContract, reporter: Reporter
+) -> tuple[Checkpoint, RerankerCheckpoint | None]:
+    named = contract.reading.reranker
+    sources = [find_model(options.model, options.revision), *([find_reranker(named)] if named else [])]
+    if note := download_note(sources):
+        reporter.note(note)
+    reranker = read_reranker_checkpoint(sources[1], named) if named else None  # the smaller, so the first
+    checkpoint = read_checkpoint(sources[0], options.model)
+    for source in sources:
+        if source.unchecked:
+            reporter.note(
+                f"Warning: the hub could not be asked whether {source.name} has "
+                f"{', '.join(source.unchecked)}, so this build goes by its cached files alone. "
+                "If the model has more, a build with the network may give another id."
+            )
+    return checkpoint, reranker
 
 
 def _labelled(int8: Int8Inputs | None, builder: PromptBuilder, options: BuildOptions) -> list[Question]:
@@ -142,19 +178,17 @@ def _labelled(int8: Int8Inputs | None, builder: PromptBuilder, options: BuildOpt
 
 
 def _reranker_inputs(
-    model: str, given: tuple[list[Question] | CalibrationCache, list[Question]] | None, options: BuildOptions
+    checkpoint: RerankerCheckpoint,
+    given: tuple[list[Question] | CalibrationCache, list[Question]] | None,
+    options: BuildOptions,
 ) -> RerankerInputs:
-    checkpoint = open_reranker_checkpoint(model)
-    weight_files = {path.name: hash_file(path) for path in checkpoint.weight_files}
     if given is None:
-        return RerankerInputs(checkpoint, weight_files, [], [])
+        return RerankerInputs(checkpoint, [], [])
     source, evaluation = given
     if isinstance(source, CalibrationCache):
-        source = [] if source.reranker else _calibration_questions(options)
+        source = [] if RERANKER in source.components else _calibration_questions(options)
     calibration = sample_pairs(source, checkpoint.tokenizer, "--calibration") if source else []
-    return RerankerInputs(
-        checkpoint, weight_files, calibration, sample_pairs(evaluation, checkpoint.tokenizer, "--eval")
-    )
+    return RerankerInputs(checkpoint, calibration, sample_pairs(evaluation, checkpoint.tokenizer, "--eval"))
 
 
 def _check_options(options: BuildOptions, fits: bool) -> None:
@@ -263,6 +297,7 @@ def _open_tokenizer(
             raise BadInputError(
                 f"{holder} has the id {highest}, but {model} has {shape.vocab_size} tokens. {remedy}"
             )
+    check_spelling(tokenizer, plain, model)
     if marks := extractor.unwritable(contract.extraction, plain):
         reporter.note(
             f"Warning: the tokenizer of {model} cannot write {', '.join(map(repr, marks))}, so the model's "

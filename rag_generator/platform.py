@@ -10,15 +10,25 @@ from pathlib import Path
 _FEATURES = ("SSE41", "AVX", "AVX2", "FMA3", "AVX512F", "AVX512_SKX", "AVX512VNNI", "ASIMD", "ASIMDDP", "SVE")
 
 
+def machine() -> str:
+    """Under Linux's name, whatever macOS or Windows calls it."""
+    name = platform.machine().lower()
+    return {"arm64": "aarch64", "amd64": "x86_64"}.get(name, name)
+
+
+def cpu_features() -> dict[str, bool]:
+    """NumPy asks the CPU itself. /proc/cpuinfo may be absent, and under an emulator describes the host."""
+    return dict(import_module("numpy._core._multiarray_umath").__cpu_features__)
+
+
 def cpu_class() -> str:
     """Such as "x86_64 AuthenticAMD sse41 avx avx2 fma3". Makers approximate differently, so they count."""
-    # NumPy asks the CPU itself, as the kernels do; under an emulator, /proc/cpuinfo describes the host.
-    present = import_module("numpy.core._multiarray_umath").__cpu_features__
+    present = cpu_features()
     lines = _read(Path("/proc/cpuinfo")).splitlines()
     makers = [
         line.split(":")[1].strip() for line in lines if line.startswith(("vendor_id", "CPU implementer"))
     ]
-    return " ".join([platform.machine(), *makers[:1], *(f.lower() for f in _FEATURES if present.get(f))])
+    return " ".join([machine(), *makers[:1], *(f.lower() for f in _FEATURES if present.get(f))])
 
 
 def default_threads(

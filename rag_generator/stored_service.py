@@ -9,14 +9,10 @@ from pathlib import Path
 
 from rag_documents.errors import BadIndexError
 from rag_documents.index import Index
-from rag_generator.bundle.golden_check import (
-    GoldenVerdict,
-    check_golden_logits,
-    check_golden_scores,
-    run_cases,
-)
-from rag_generator.bundle.golden_results import LogitsCase
-from rag_generator.bundle.loading import open_bundle, open_reranker
+from rag_generator.bundle.golden_check import GoldenVerdict, check_golden
+from rag_generator.bundle.golden_results import LogitsCase, run_cases
+from rag_generator.bundle.loading import open_bundle
+from rag_generator.bundle.manifest import RERANKER, T5
 from rag_generator.decoding.job import Job
 from rag_generator.engines.interface import Engine
 from rag_generator.engines.runtimes import RUNTIMES, PlanServer
@@ -53,9 +49,9 @@ class StoredService(Service):
         except BadIndexError as error:
             raise BundleError(str(error)) from None
         threads = settings.threads or default_threads()
-        engine = runtime.open_engine(folder, manifest.shape, manifest.platform, threads, plans)
-        reranker = open_reranker(bundle, threads)
-        reranking = (reranker, bundle.reranker.tokenizer) if reranker and bundle.reranker else None
+        self._engines = {part.name: part.open(threads, plans) for part in bundle.components}
+        engine = self._engines[T5]
+        reranking = (self._engines[RERANKER], bundle.reranker.tokenizer) if bundle.reranker else None
         policy = settings.policy(None if runtime.needs_server else threads)
         policy = policy if plans else policy.patient()
         super().__init__(
@@ -95,9 +91,8 @@ class StoredService(Service):
 
     def close(self) -> None:
         super().close()
-        self.engine.close()
-        if self.reranker:
-            self.reranker.close()
+        for engine in self._engines.values():
+            engine.close()
         if self.index:
             self.index.close()
 
@@ -109,15 +104,19 @@ class StoredService(Service):
 
     def _prove(self, engine: Engine) -> None:
         try:
-            verdict = check_golden_logits(self.bundle, engine, self._settings.require_same_bits)
-            scores = check_golden_scores(self.bundle, self.reranker, self._settings.require_same_bits)
+            verdicts = {
+                part.name: check_golden(
+                    self.bundle, part, self._engines[part.name], self._settings.require_same_bits
+                )
+                for part in self.bundle.components
+            }
         except BundleError as error:
             # Plans that could not be called may only be loading still, so the next request tries again.
             if not isinstance(error.__context__, EngineError):
                 self._refusal = error
             raise
-        if scores and scores.warning:
-            verdict = replace(verdict, warning=" ".join(filter(None, (verdict.warning, scores.warning))))
+        warning = " ".join(one.warning for one in verdicts.values() if one.warning)
+        verdict, scores = replace(verdicts[T5], warning=warning or None), verdicts.get(RERANKER)
         self._description = describe(self.bundle, verdict, scores, self._settings.model_dump(), self.index)
         if self._on_proved:
             self._on_proved(self, verdict)

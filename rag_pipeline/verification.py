@@ -11,11 +11,13 @@ from build_engines.recording.confidence_fit import as_built
 from build_engines.reporter import Reporter
 from build_engines.repository import folder as repository
 from build_engines.repository.model_files import check_model_files, parse_config
+from rag_documents.errors import BadIndexError
+from rag_documents.index import Index
+from rag_documents.manifest import INDEX_PATH
 from rag_generator.bundle.contract import BundleContract
-from rag_generator.bundle.golden_check import check_golden_logits, check_golden_scores
-from rag_generator.bundle.loading import Bundle, check_capacity, open_bundle, open_reranker
+from rag_generator.bundle.golden_check import check_golden
+from rag_generator.bundle.loading import Bundle, check_capacity, open_bundle
 from rag_generator.bundle.manifest import CONTRACT, Manifest
-from rag_generator.engines.cpu import CpuEngine
 from rag_generator.engines.runtimes import RUNTIMES
 from rag_generator.errors import BadInputError, BundleError
 from rag_generator.platform import default_threads
@@ -40,6 +42,7 @@ def verify_repository(root: Path, contract: str | None, reporter: Reporter) -> M
         else:
             check_model_files(root, folder, reporter)
             settings = _settings(root / "rag_t5" / "config.pbtxt")
+            _check_index(root / INDEX_PATH, reporter)
         _check_engines(bundle, settings, reporter)
     return bundle.manifest
 
@@ -79,21 +82,25 @@ def _settings(path: Path) -> Settings:
         raise BundleError(str(error)) from None
 
 
+def _check_index(folder: Path, reporter: Reporter) -> None:
+    if not os.path.lexists(folder):
+        return
+    try:
+        with Index(folder) as index:
+            reporter.note(f"The index {index.index_id} of {len(index.files):,} files is as written.")
+    except BadIndexError as error:
+        raise BundleError(str(error)) from None
+
+
 def _check_engines(bundle: Bundle, settings: Settings, reporter: Reporter) -> None:
     threads = settings.threads or default_threads()
-    if reranker := open_reranker(bundle, threads):
-        with closing(reranker):
-            scores = check_golden_scores(bundle, reranker, settings.require_same_bits)
-        warning = scores and scores.warning
-        reporter.note(f"Warning: {warning}" if warning else "The reranker's golden scores match bit for bit.")
-    if RUNTIMES[bundle.manifest.target].needs_server:
-        reporter.note(
-            "Warning: the golden logits were not checked, since plans run only in a server. It checks them "
-            "before its first answer; to hear the verdict, run `rag-pipeline check URL`."
-        )
-        return
-    with closing(CpuEngine(bundle.folder, bundle.manifest.shape, threads)) as engine:
-        verdict = check_golden_logits(bundle, engine, settings.require_same_bits)
-    reporter.note(
-        f"Warning: {verdict.warning}" if verdict.warning else "The golden logits match bit for bit."
-    )
+    for component in bundle.components:
+        if RUNTIMES[component.target].needs_server:
+            reporter.note(
+                f"Warning: the {component.results} were not checked, since plans run only in a server. It "
+                "checks them before its first answer; to hear the verdict, run `rag-pipeline check URL`."
+            )
+            continue
+        with closing(component.open(threads)) as engine:
+            warning = check_golden(bundle, component, engine, settings.require_same_bits).warning
+        reporter.note(f"Warning: {warning}" if warning else f"The {component.results} match bit for bit.")

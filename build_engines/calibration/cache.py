@@ -1,7 +1,7 @@
 """calibration.cache: the one measured input of an INT8 build, as JSON with a line for each tensor."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +10,13 @@ from pydantic import ValidationError
 
 from build_engines.calibration.t5 import Statistics
 from rag_evaluation.files.text import read_text
-from rag_generator.bundle.manifest import Sha256, Stored, first_problem
+from rag_generator.bundle.manifest import RERANKER, T5, ScoreScale, Sha256, Stored, first_problem
 from rag_generator.errors import BadInputError
 from rag_generator.hashing import hash_bytes, hash_json
 
 FORMAT_VERSION = 1
 _ABOUT = "rag-pipeline calibration cache: the largest absolute value in each input channel of each product"
+_TABLES = {T5: "statistics", RERANKER: "reranker_statistics"}
 _REMEDY = "Leave out --calibration-cache to calibrate again."
 
 
@@ -26,23 +27,24 @@ class CalibrationData(Stored):
     questions: list[str]  # a fingerprint of each, so that the gate can stay apart from them
 
 
-class _RerankerHeader(Stored):
+class _Record(Stored):
     weights_sha256: Sha256
     statistics_sha256: Sha256
+    scale: ScoreScale = ScoreScale()
 
 
-class _Header(Stored):
-    weights_sha256: Sha256
+class _Header(_Record):
     recipe: dict[str, Any]
     data: CalibrationData
-    statistics_sha256: Sha256
-    reranker: _RerankerHeader | None = None
 
 
 @dataclass(frozen=True, slots=True)
-class RerankerStatistics:
+class Calibrated:
+    """What was measured of one component."""
+
     weights_sha256: str
     statistics: Statistics
+    scale: ScoreScale = field(default_factory=ScoreScale)
 
     @property
     def statistics_sha256(self) -> str:
@@ -51,31 +53,26 @@ class RerankerStatistics:
 
 @dataclass(frozen=True, slots=True)
 class CalibrationCache:
-    weights_sha256: str
     recipe: dict[str, Any]
     data: CalibrationData
-    statistics: Statistics
-    reranker: RerankerStatistics | None = None
-
-    @property
-    def statistics_sha256(self) -> str:
-        return _sha256(self.statistics)
+    components: dict[str, Calibrated]
 
     def to_bytes(self) -> bytes:
-        header = {
+        """The T5's keys stand at the top, and another component's under its name."""
+        header: dict[str, Any] = {
             "about": _ABOUT,
             "format_version": FORMAT_VERSION,
-            "weights_sha256": self.weights_sha256,
             "recipe": self.recipe,
-            "data": self.data.model_dump(),
-            "statistics_sha256": self.statistics_sha256,
+            "data": dict(self.data),
         }
-        tables = {"statistics": self.statistics}
-        if reranker := self.reranker:  # a release that knows no reranker passes over both keys
-            header["reranker"] = {key: getattr(reranker, key) for key in _RerankerHeader.model_fields}
-            tables["reranker_statistics"] = reranker.statistics
+        for name, one in self.components.items():
+            record = _Record.model_validate(one, from_attributes=True).model_dump(exclude_defaults=True)
+            header |= record if name == T5 else {name: record}
         fields = [f'  "{key}": {json.dumps(value, sort_keys=True)}' for key, value in header.items()]
-        fields += [f'  "{key}": {{\n{_lines(statistics)}\n  }}' for key, statistics in tables.items()]
+        fields += [
+            f'  "{_TABLES[name]}": {{\n{_lines(one.statistics)}\n  }}'
+            for name, one in self.components.items()
+        ]
         return ("{\n" + ",\n".join(fields) + "\n}\n").encode()
 
 
@@ -105,22 +102,22 @@ def read_cache(path: Path) -> CalibrationCache:
                 f"reads. Upgrade triton-rag-pipeline. Or: {_REMEDY}"
             )
         header = _Header.model_validate(fields)
-        statistics, reranker = _arrays(fields["statistics"]), None
-        if header.reranker:
-            reranker = RerankerStatistics(
-                header.reranker.weights_sha256, _arrays(fields["reranker_statistics"])
-            )
+        records: dict[str, _Record] = {T5: header} | {
+            name: _Record.model_validate(fields[name]) for name in _TABLES if name in fields
+        }
+        components = {
+            name: Calibrated(record.weights_sha256, _arrays(fields[_TABLES[name]]), record.scale)
+            for name, record in records.items()
+        }
     except (ValueError, TypeError, KeyError, AttributeError) as error:
         detail = f" ({first_problem(error)})" if isinstance(error, ValidationError) else ""
         raise BadInputError(
             f"{path} is not a whole calibration cache of this program{detail}. "
             f"Name the calibration.cache in a built repository's rag_t5/1/bundle. Or: {_REMEDY}"
         ) from None
-    cache = CalibrationCache(header.weights_sha256, header.recipe, header.data, statistics, reranker)
-    parts = ((cache, header), (reranker, header.reranker))
-    if any(found and said and found.statistics_sha256 != said.statistics_sha256 for found, said in parts):
+    if any(components[name].statistics_sha256 != said.statistics_sha256 for name, said in records.items()):
         raise BadInputError(f"{path} was changed after it was written: its SHA-256 is off. {_REMEDY}")
-    return cache
+    return CalibrationCache(header.recipe, header.data, components)
 
 
 def check_recipe(cache: CalibrationCache, recipe: dict[str, Any], path: Path) -> None:
@@ -144,17 +141,9 @@ def check_data(cache: CalibrationCache, data_sha256: str, path: Path, questions:
         )
 
 
-def check_weights(cache: CalibrationCache, weights_sha256: str, path: Path) -> None:
-    if cache.weights_sha256 != weights_sha256:
-        raise BadInputError(
-            f"{path} was made from other weights (SHA-256 {cache.weights_sha256[:12]}; this model's is "
-            f"{weights_sha256[:12]}). Name the model and revision that it came from. Or: {_REMEDY}"
-        )
-
-
-def check_reranker_weights(cached: RerankerStatistics, weights_sha256: str, path: Path) -> None:
+def check_weights(cached: Calibrated, weights_sha256: str, name: str, path: Path) -> None:
     if cached.weights_sha256 != weights_sha256:
         raise BadInputError(
-            f"{path} was made with another reranker (SHA-256 {cached.weights_sha256[:12]}; this one's is "
-            f"{weights_sha256[:12]}). Name the one that it came from in reading.reranker. Or: {_REMEDY}"
+            f"{path} was made from other weights of the {name} (SHA-256 {cached.weights_sha256[:12]}; these "
+            f"have {weights_sha256[:12]}). Name the model and revision that it came from. Or: {_REMEDY}"
         )

@@ -1,12 +1,13 @@
 """A cross-encoder's checkpoint, checked when it is opened and read one tensor at a time."""
 
 import hashlib
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from tokenizers.implementations import BertWordPieceTokenizer
 
 from build_engines.checkpoint.bert_config import (
     DEFAULT_RERANKER,
@@ -15,9 +16,11 @@ from build_engines.checkpoint.bert_config import (
     read_config,
     tensor_shapes,
 )
+from build_engines.checkpoint.bert_tokenizer import read_settings, read_tokenizer
 from build_engines.checkpoint.source import DEFAULT_MODEL, ModelSource, find_model
 from build_engines.checkpoint.weight_files import DTYPES, StoredTensor, read_json, stored_tensors
 from rag_generator.bundle.contract import BundleContract
+from rag_generator.bundle.manifest import ScoreScale
 from rag_generator.bundle.pair_tokenizer import PairTokenizer
 from rag_generator.errors import BadInputError, PipelineError
 from rag_generator.hashing import hash_json
@@ -32,6 +35,7 @@ class RerankerCheckpoint:
     tokenizer: PairTokenizer
     source: ModelSource
     _tensors: dict[str, StoredTensor]
+    scale: ScoreScale = field(default_factory=ScoreScale)
 
     @property
     def weight_files(self) -> list[Path]:
@@ -49,6 +53,8 @@ class RerankerCheckpoint:
             digests[name] = hashlib.sha256(values.data).hexdigest()
         # Stored caches rest on this form. The tensors' sizes say the rest of the configuration.
         settings = [config.shape.heads, config.activation, config.layer_norm_epsilon]
+        if config.label_signs == (1, -1):
+            settings.append("the first label is the relevant one")
         return hash_json({"config": settings, "tensors": digests})
 
     def identity(self) -> list[object]:
@@ -59,8 +65,19 @@ class RerankerCheckpoint:
         """A fresh copy of the tensor that `tensor_shapes` calls `name`."""
         return self._tensors[name].read()
 
+    def scorer(self) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        """The classifier as one output, on the `scale`: weights [1, model size] and a bias [1]."""
+        gains = np.array(self.config.label_signs, np.float32) * np.float32(self.scale.gain)
+        weights = (self.weight("classifier.weight") * gains[:, None]).sum(axis=0, keepdims=True)
+        bias = (self.weight("classifier.bias") * gains).sum(keepdims=True)
+        return weights, bias + np.float32(self.scale.shift)
+
 
 def open_reranker_checkpoint(model: str) -> RerankerCheckpoint:
+    return read_reranker_checkpoint(find_reranker(model), model)
+
+
+def find_reranker(model: str) -> ModelSource:
     """`model` is the contract's `reading.reranker`: a folder, a hub name, or NAME@REVISION."""
     if model == FROM_A_FOLDER:
         raise BadInputError(
@@ -69,17 +86,28 @@ def open_reranker_checkpoint(model: str) -> RerankerCheckpoint:
     name, _, revision = (model, "", "") if Path(model).expanduser().exists() else model.partition("@")
     if name == DEFAULT_RERANKER and not Path(name).is_dir():
         revision = revision or DEFAULT_REVISION
+    with _worded_for_the_contract():
+        return find_model(name, revision or None)
+
+
+@contextmanager
+def _worded_for_the_contract() -> Iterator[None]:
+    """What finds and reads files words its remedies for the T5's flags."""
     try:
-        source = find_model(name, revision or None)
+        yield
+    except PipelineError as error:
+        message = str(error).replace("--model", "reading.reranker").replace("--revision", "any @REVISION")
+        raise type(error)(f"reading.reranker: {message.replace(DEFAULT_MODEL, DEFAULT_RERANKER)}") from None
+
+
+def read_reranker_checkpoint(source: ModelSource, model: str) -> RerankerCheckpoint:
+    with _worded_for_the_contract():
         if (config_file := source.file("config.json")) is None:
             raise BadInputError(f"{model} has no config.json. Name a folder that `save_pretrained` wrote.")
-        config = read_config(read_json(config_file), model)
+        settings = read_settings(source, model)
+        config = read_config(read_json(config_file), model, settings.get("model_max_length"))
         tensors = _needed_tensors(stored_tensors(source, model), config, model)
-        tokenizer_json = _tokenizer_json(source, model)
-    except PipelineError as error:  # what finds and reads files words its remedies for the T5's flags
-        message = str(error).replace("--model", "reading.reranker").replace("--revision", "any @REVISION")
-        message = message.replace(DEFAULT_MODEL, DEFAULT_RERANKER)
-        raise type(error)(f"reading.reranker: {message}") from None
+        tokenizer_json = read_tokenizer(source, settings, model)
     try:
         tokenizer = PairTokenizer(tokenizer_json, config.shape)
     except Exception as error:  # the tokenizers library raises nothing narrower
@@ -119,26 +147,3 @@ def _usual_name(name: str) -> str:
     """Checkpoints that came from TensorFlow have its names for a norm."""
     name = name.removeprefix("bert.")
     return name.replace("LayerNorm.gamma", "LayerNorm.weight").replace("LayerNorm.beta", "LayerNorm.bias")
-
-
-def _tokenizer_json(source: ModelSource, model: str) -> str:
-    find = source.optional_file if source.is_at_hand("vocab.txt") else source.file
-    if file := find("tokenizer.json"):
-        read_json(file)
-        return file.read_text(encoding="utf-8-sig")
-    if (vocabulary := source.file("vocab.txt")) is None:
-        raise BadInputError(
-            f"{model} has neither tokenizer.json nor vocab.txt. Write its tokenizer beside the weights with "
-            "`AutoTokenizer.from_pretrained(NAME).save_pretrained(FOLDER)`."
-        )
-    settings = read_json(file) if (file := source.file("tokenizer_config.json")) else {}
-    try:
-        converted = BertWordPieceTokenizer(
-            str(vocabulary),
-            lowercase=settings.get("do_lower_case", True),
-            strip_accents=settings.get("strip_accents"),
-            handle_chinese_chars=settings.get("tokenize_chinese_chars", True),
-        )
-    except Exception as error:  # as above
-        raise BadInputError(f"{vocabulary} does not load ({error}). Save or download it again.") from None
-    return str(converted.to_str())

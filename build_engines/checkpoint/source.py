@@ -14,6 +14,7 @@ DEFAULT_MODEL = "google/flan-t5-base"
 PINNED_REVISIONS = {
     DEFAULT_MODEL: "7bcac572ce56db69c1ea7c8af255c5d7c9672fc2",
     "google/flan-t5-small": "0fc9ddf78a1e988dac52e2dac162b0ede4fd74ab",
+    "google/flan-t5-large": "0613663d0d48ea86ba8cb3d7a44f0f65dc596a2a",
 }
 _COMMIT = re.compile(r"[0-9a-f]{40}")
 _HUB_NAME = re.compile(r"(?!.*(--|\.\.))(\w([\w.-]*\w)?/)?\w([\w.-]{0,94}\w)?", re.ASCII)
@@ -79,6 +80,14 @@ class HubSource:
             return None
         with self._explaining():
             return Path(hf_hub_download(self.name, name, revision=self.revision))
+
+    def bytes_to_download(self, name: str) -> int:
+        from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+        if self.is_at_hand(name):
+            return 0
+        with self._explaining():
+            return get_hf_file_metadata(hf_hub_url(self.name, name, revision=self.revision)).size or 0
 
     def optional_file(self, name: str) -> Path | None:
         """A file that a build can do without. If the hub cannot be asked, its name joins `unchecked`."""

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from build_engines.checkpoint.generation_config import GenerationConfig, read_generation_config
 from build_engines.checkpoint.source import ModelSource, find_model
 from build_engines.checkpoint.t5_config import T5Config, read_config, tensor_shapes
+from build_engines.checkpoint.t5_tokenizer import read_tokenizer
 from build_engines.checkpoint.weight_files import (
     DTYPES,
     MERGE_ADAPTER,
@@ -17,11 +18,9 @@ from build_engines.checkpoint.weight_files import (
     read_json,
     stored_tensors,
 )
-from rag_generator.bundle.contract import BundleContract
 from rag_generator.errors import BadInputError
 from rag_generator.hashing import hash_json
 
-_BESIDE_SENTENCEPIECE = ("tokenizer_config.json", "special_tokens_map.json", "added_tokens.json")
 _EMBEDDINGS = ("shared.weight", "encoder.embed_tokens.weight", "decoder.embed_tokens.weight")
 
 
@@ -36,17 +35,6 @@ class Checkpoint:
     @property
     def weight_files(self) -> list[Path]:
         return sorted({stored.file for stored in self._tensors.values()})
-
-    def warnings(self, contract: BundleContract) -> list[str]:
-        """Where a bundle with this contract may answer otherwise than Transformers does."""
-        warnings = self.generation.warnings(contract)
-        if self.source.unchecked:
-            warnings.append(
-                f"Warning: the hub could not be asked whether {self.source.name} has "
-                f"{', '.join(self.source.unchecked)}, so this build goes by its cached files alone. "
-                "If the model has more, a build with the network may give another id."
-            )
-        return warnings
 
     def weights_sha256(self) -> str:
         """Of the configuration and the values, so the same however they are sharded, named or widened."""
@@ -67,8 +55,11 @@ class Checkpoint:
 
 
 def open_checkpoint(model: str, revision: str | None = None) -> Checkpoint:
+    return read_checkpoint(find_model(model, revision), model)
+
+
+def read_checkpoint(source: ModelSource, model: str) -> Checkpoint:
     """Open a folder, or download what is needed of a hub model. Cheap refusals come before the weights."""
-    source = find_model(model, revision)
     if (config_file := source.file("config.json")) is None:
         if source.has("adapter_config.json"):
             raise BadInputError(f"{model} {MERGE_ADAPTER}")
@@ -76,7 +67,7 @@ def open_checkpoint(model: str, revision: str | None = None) -> Checkpoint:
     fields = read_json(config_file)
     vocab_size = read_config(fields | {"eos_token_id": None}, model).shape.vocab_size
     stored = stored_tensors(source, model)
-    tokenizer_json = _tokenizer_json(source, model)
+    tokenizer_json = read_tokenizer(source, model)
     generation = read_generation_config(source, fields, tokenizer_json, vocab_size, model)
     config = read_config(fields | generation.token_ids, model)
     tensors = _needed_tensors(stored, config, model, tied=fields.get("tie_word_embeddings") is not False)
@@ -111,28 +102,3 @@ def _needed_tensors(
         if ".block." in name and "EncDecAttention.relative_attention_bias" not in name:
             raise BadInputError(f"{model} holds {name}, for which its config.json has no place. {remedy}")
     return needed
-
-
-def _tokenizer_json(source: ModelSource, model: str) -> str:
-    find = source.optional_file if source.is_at_hand("spiece.model") else source.file
-    if file := find("tokenizer.json"):
-        read_json(file)
-        return file.read_text(encoding="utf-8-sig")
-    if pieces := source.file("spiece.model"):
-        for name in _BESIDE_SENTENCEPIECE:
-            source.optional_file(name)
-        return _converted_tokenizer(pieces)
-    raise BadInputError(
-        f"{model} has neither tokenizer.json nor spiece.model. Write its tokenizer beside the weights with "
-        "`AutoTokenizer.from_pretrained(NAME).save_pretrained(FOLDER)`, and build from that folder."
-    )
-
-
-def _converted_tokenizer(pieces: Path) -> str:
-    from transformers import T5TokenizerFast  # the class by name, so that no checkpoint can bring its own
-
-    try:
-        tokenizer = T5TokenizerFast.from_pretrained(pieces.parent, local_files_only=True)
-    except Exception as error:  # Transformers tries several readers, and raises the last one's error
-        raise BadInputError(f"{pieces} does not load ({error}). Save or download it again.") from None
-    return str(tokenizer.backend_tokenizer.to_str())

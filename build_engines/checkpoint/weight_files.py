@@ -1,6 +1,7 @@
 """The safetensors files of any checkpoint, read one tensor at a time."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,9 +9,10 @@ from typing import Any
 import ml_dtypes  # noqa: F401 (teaches NumPy the bfloat16 that safetensors asks it for)
 import numpy as np
 from numpy.typing import NDArray
+from rich.filesize import decimal
 from safetensors import SafetensorError, safe_open
 
-from build_engines.checkpoint.source import FolderSource, ModelSource
+from build_engines.checkpoint.source import FolderSource, HubSource, ModelSource
 from rag_generator.errors import BadInputError
 
 DTYPES = ("F32", "F16", "BF16")
@@ -49,19 +51,40 @@ def read_json(file: Path) -> dict[str, Any]:
     return fields
 
 
+def download_note(sources: Iterable[ModelSource]) -> str | None:
+    """What opening these checkpoints will download, if anything."""
+    sizes = {
+        source.name: size
+        for source in sources
+        if isinstance(source, HubSource)
+        and (
+            size := sum(source.bytes_to_download(name) for name in _weight_names(source) if source.has(name))
+        )
+    }
+    if not sizes:
+        return None
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    parts = " and ".join(f"{name} ({decimal(size)})" for name, size in sizes.items())
+    return f"Downloading {decimal(sum(sizes.values()))} into {HF_HUB_CACHE}, once: {parts}."
+
+
+def _weight_names(source: ModelSource) -> list[str]:
+    # With the shards in the cache, asking for a single file would need the network.
+    sharded = source.is_at_hand(_INDEX) and not source.is_at_hand(_SINGLE)
+    if not sharded and source.has(_SINGLE):
+        return [_SINGLE]
+    return (
+        sorted(set(read_json(index).get("weight_map", {}).values())) if (index := source.file(_INDEX)) else []
+    )
+
+
 def _weight_files(source: ModelSource, model: str) -> list[Path]:
     # Transformers would apply an adapter that lies beside the weights, so leaving it out would be a fallback.
     if isinstance(source, FolderSource) and source.has("adapter_config.json"):
         raise BadInputError(f"{model} {MERGE_ADAPTER}")
-    # With the shards in the cache, asking for a single file would need the network.
-    sharded = source.is_at_hand(_INDEX) and not source.is_at_hand(_SINGLE)
-    if not sharded and (single := source.file(_SINGLE)):
-        return [single]
-    if index := source.file(_INDEX):
-        return [
-            _shard(source, name, model)
-            for name in sorted(set(read_json(index).get("weight_map", {}).values()))
-        ]
+    if names := _weight_names(source):
+        return [_shard(source, name, model) for name in names]
     if source.has("adapter_config.json"):
         raise BadInputError(f"{model} {MERGE_ADAPTER}")
     found = "only pickled weights, which can run code when read" if any(map(source.has, _PICKLES)) else None

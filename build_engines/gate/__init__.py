@@ -1,1 +1,1 @@
-"""Holds each INT8 component to its FP32 self."""
+"""Holds each INT8 component, and the answers of all together, to FP32."""

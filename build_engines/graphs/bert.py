@@ -42,9 +42,7 @@ class FloatBert(FloatOps):
             norm = f"{at}.output.LayerNorm"
         hidden = self._layer_norm(hidden, "pooler", norm)
         pooled = self.tanh(self._linear(hidden, "pooler", self._read("pooler.dense")))
-        weights, biases = self._read("classifier")
-        if len(biases) == 2:  # the log-odds of the second label, "relevant"
-            weights, biases = weights[1:] - weights[:1], biases[1:] - biases[:1]
+        weights, biases = self.checkpoint.scorer()
         score = self._linear(pooled, "classifier", (weights, biases))
         self.graph.output("score", score, np.float32, [1, 1, 1])
 

@@ -8,7 +8,6 @@ from rag_evaluation.question_sets import default_questions
 from rag_evaluation.questions import Question
 from rag_generator.answering.answer import answer_of
 from rag_generator.bundle.contract import BundleContract
-from rag_generator.bundle.golden_check import logits_bytes, run_cases
 from rag_generator.bundle.golden_results import (
     Golden,
     GoldenAnswer,
@@ -17,6 +16,8 @@ from rag_generator.bundle.golden_results import (
     GoldenScore,
     LogitsCase,
     TokenizedText,
+    logits_bytes,
+    run_cases,
 )
 from rag_generator.bundle.manifest import GOLDEN, GOLDEN_LOGITS
 from rag_generator.bundle.pair_tokenizer import PairTokenizer

@@ -2,16 +2,19 @@
 
 import ctypes
 import errno
-import fcntl
 import os
 import shutil
+import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
+from importlib.util import find_spec
 from pathlib import Path
+
+from rag_generator.hashing import hash_bytes
 
 _AT_FDCWD = -100
 _RENAME_EXCHANGE = 2
-_OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY
+_IS_POSIX = find_spec("fcntl") is not None  # Windows can neither open, lock, sync nor exchange a folder
 # Each retry needs another writer to have failed. Bounded, since /proc refuses a folder with the same error.
 _CREATION_RETRIES = 100
 
@@ -37,13 +40,16 @@ def locked(folder: Path, on_wait: Callable[[], None], *, shared: bool = False) -
     A writer creates the folder where there is none, and removes it again if it stays empty. Only the holder
     of the lock may do that, whoever created it: a new folder of the same name would have a second lock.
     """
-    mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+    if not _IS_POSIX:
+        with _locked_by_name(folder, on_wait), nullcontext() if shared else made(folder):
+            yield
+        return
     created: set[Path] = set()
     try:
         while True:
-            descriptor = os.open(folder, _OPEN_FOLDER) if shared else _create_and_open(folder, created)
+            descriptor = _open_folder(folder) if shared else _create_and_open(folder, created)
             try:
-                _lock(descriptor, mode, on_wait)
+                _lock(descriptor, shared, on_wait)
                 if not _is_still_named(descriptor, folder):  # the holder before us failed and removed it
                     continue
                 try:
@@ -63,7 +69,7 @@ def _create_and_open(folder: Path, created: set[Path]) -> int:
     def attempt() -> int:
         created.update(_missing(folder))
         folder.mkdir(parents=True, exist_ok=True)
-        return os.open(folder, _OPEN_FOLDER)
+        return _open_folder(folder)
 
     for _ in range(_CREATION_RETRIES):
         with suppress(FileNotFoundError, FileExistsError):
@@ -71,7 +77,30 @@ def _create_and_open(folder: Path, created: set[Path]) -> int:
     return attempt()
 
 
-def _lock(descriptor: int, mode: int, on_wait: Callable[[], None]) -> None:
+def _open_folder(folder: Path) -> int:
+    return os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+
+
+@contextmanager
+def _locked_by_name(folder: Path, on_wait: Callable[[], None]) -> Iterator[None]:
+    """Through a file in the user's temporary folder. Readers take turns too."""
+    from filelock import FileLock, Timeout
+
+    name = hash_bytes(os.fsencode(os.path.normcase(folder.resolve())))[:16]
+    lock = FileLock(Path(tempfile.gettempdir(), f"rag-pipeline-{name}.lock"))
+    try:
+        held = lock.acquire(timeout=0)
+    except Timeout:
+        on_wait()
+        held = lock.acquire()
+    with held:
+        yield
+
+
+def _lock(descriptor: int, shared: bool, on_wait: Callable[[], None]) -> None:
+    import fcntl
+
+    mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
     try:
         fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
     except BlockingIOError:
@@ -98,7 +127,7 @@ def _remove_empty(folders: set[Path]) -> None:
 
 def exchange(first: Path, second: Path) -> bool:
     """Swap two folders in one step. False where the file system cannot, as on NFS."""
-    renameat2 = getattr(ctypes.CDLL(None, use_errno=True), "renameat2", None)
+    renameat2 = getattr(ctypes.CDLL(None, use_errno=True), "renameat2", None) if _IS_POSIX else None
     if renameat2 is None:
         return False
     if renameat2(_AT_FDCWD, os.fsencode(first), _AT_FDCWD, os.fsencode(second), _RENAME_EXCHANGE) == 0:
@@ -140,7 +169,9 @@ def sync_tree(folder: Path) -> None:
 
 
 def sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    if not _IS_POSIX and path.is_dir():
+        return
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK if _IS_POSIX else os.O_RDWR)
     try:
         os.fsync(descriptor)
     except OSError as error:

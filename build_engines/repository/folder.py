@@ -102,22 +102,19 @@ class Repository:
         backups, members, ensembles = (folder / step for step in _STEPS)
         for step in (backups, members, ensembles):
             step.mkdir(parents=True)
-        states = set()
         for name, content in files.items():
             staged = (ensembles if Path(name).parts[0] in _ENSEMBLES else members) / name
             staged.parent.mkdir(parents=True, exist_ok=True)
             if isinstance(content, Path):
                 atomic.link_or_copy(content, staged)
                 continue
-            states.add(state := state_of(self.root / name, previous.get(name, content)))
-            is_edited = state in (State.TUNED, State.EARLIER_TUNED, State.DIFFERENT)
-            staged.write_bytes(self._over_edits(name, content, backups) if is_edited else content)
-        if states & {State.EARLIER, State.EARLIER_TUNED}:
-            self._reporter.note(f"Upgrading the model files that an earlier release wrote in {self.root}.")
+            state = state_of(self.root / name, previous.get(name, content))
+            is_theirs = state in (State.TUNED, State.DIFFERENT)
+            staged.write_bytes(self._over_edits(name, content, backups) if is_theirs else content)
         atomic.sync_tree(folder)
 
     def _over_edits(self, name: str, content: bytes, backups: Path) -> bytes:
-        """What replaces a file that somebody edited. The whole of theirs goes to `backups`."""
+        """What replaces a file that a person or another release wrote. That one goes to `backups`."""
         found = self.root / name
         backup = f"{name}.replaced-{hash_file(found)[:8]}"
         (backups / backup).parent.mkdir(parents=True, exist_ok=True)

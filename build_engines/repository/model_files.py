@@ -1,23 +1,22 @@
 """The files around the bundle that make it a Triton repository, and how those on disk stand to them."""
 
 import filecmp
-import tomllib
 from enum import Enum, auto
 from pathlib import Path
 
 from build_engines.reporter import Reporter
 from build_engines.repository.atomic import files_under
-from build_engines.repository.model_configs import model_digest, parse_config
+from build_engines.repository.model_configs import declared_model, parse_config
 from build_engines.tensorrt.configs import plan_model_files
+from rag_generator.bundle.loading import read_manifest
 from rag_generator.errors import BundleError
-from rag_generator.hashing import hash_bytes
+from rag_generator.version import PRODUCT_VERSION
 
 __all__ = ["CONFIG", "ModelFiles", "State", "check_model_files", "model_files", "parse_config", "state_of"]
 
 CONFIG = "config.pbtxt"
 # Links to the committed model_repository, which a wheel holds as copies.
 _TEMPLATES = Path(__file__).parents[1] / "templates"
-_HISTORY = Path(__file__).with_name("model_history.toml")
 _RESTORE = "Run `rag-pipeline build` or `rag-pipeline pull` into this folder again, which restores it."
 
 ModelFiles = dict[str, bytes | Path]  # path in the repository -> its bytes, or the bundle's file to link
@@ -26,8 +25,6 @@ ModelFiles = dict[str, bytes | Path]  # path in the repository -> its bytes, or 
 class State(Enum):
     SAME = auto()
     TUNED = auto()  # a config that differs only in comments and settings
-    EARLIER = auto()  # exactly as an earlier release wrote it
-    EARLIER_TUNED = auto()
     DIFFERENT = auto()
     MISSING = auto()
 
@@ -46,15 +43,8 @@ def state_of(path: Path, wanted: bytes | Path) -> State:
         return State.SAME if same else State.DIFFERENT
     if (found := path.read_bytes()) == wanted:
         return State.SAME
-    releases = tomllib.loads(_HISTORY.read_text(encoding="utf-8")).values()
-    earlier = [digests for files in releases for name, digests in files.items() if path.match(name)]
-    if any(digests["file"] == hash_bytes(found) for digests in earlier):
-        return State.EARLIER
-    if path.name != CONFIG:
-        return State.DIFFERENT
-    if (model := model_digest(found)) == model_digest(wanted):
-        return State.TUNED
-    return State.EARLIER_TUNED if any(digests["model"] == model for digests in earlier) else State.DIFFERENT
+    is_tuned = path.name == CONFIG and declared_model(found) == declared_model(wanted)
+    return State.TUNED if is_tuned else State.DIFFERENT
 
 
 def check_model_files(root: Path, bundle_folder: Path, reporter: Reporter) -> None:
@@ -70,14 +60,16 @@ def check_model_files(root: Path, bundle_folder: Path, reporter: Reporter) -> No
             config = parse_config(path.read_bytes()) if path.name == CONFIG else None
             if config is None or config.name != path.parent.name:
                 raise BundleError(f"{path} is not the file that this release writes there. {_RESTORE}")
-            reporter.note(f"Warning: {path} differs from this release's by more than its settings.")
     if any(state is not State.SAME for state in states.values()):
         _check_ensembles([path for path in states if path.name == CONFIG])
-    if {State.EARLIER, State.EARLIER_TUNED} & set(states.values()):
-        reporter.note(
-            f"An earlier release wrote {root}, and it serves as it did. To gain this release's tensors, "
-            "build or pull into it again; your settings are kept."
+    if different := [str(path) for path, state in states.items() if state is State.DIFFERENT]:
+        is_earlier = read_manifest(bundle_folder).product_version != PRODUCT_VERSION
+        finding = (
+            f"An earlier release wrote {root}, and it serves as it did"
+            if is_earlier
+            else f"Warning: {', '.join(different)} differs from this release's by more than its settings"
         )
+        reporter.note(f"{finding}. For this release's files, build or pull into it again; settings are kept.")
 
 
 def _check_ensembles(paths: list[Path]) -> None:

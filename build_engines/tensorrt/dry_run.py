@@ -4,12 +4,9 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
-from build_engines.calibration.cache import check_weights
-from build_engines.calibration.t5 import Statistics, calibrate
-from build_engines.inputs import BuildInputs, BuildOptions, read_inputs
-from build_engines.reporter import Reporter, counted
+from build_engines.components.t5 import T5Build
+from build_engines.inputs import BuildOptions, read_inputs
+from build_engines.reporter import Reporter
 from build_engines.tensorrt import rtx
 from build_engines.tensorrt.plans import write_plans
 from build_engines.tensorrt.target import TensorRtTarget
@@ -36,10 +33,11 @@ class _RtxTarget(TensorRtTarget):
 
 def check_plans(options: BuildOptions, reporter: Reporter) -> list[CheckedPlan]:
     """Takes a build's options, and refuses what a build would refuse. Nothing is written to `options.out`."""
-    inputs = read_inputs(options, _RtxTarget(), reporter)
+    inputs = read_inputs(options, target := _RtxTarget(), reporter)
     if reranker := inputs.contract.reading.reranker:
         reporter.note(f"The reranker {reranker} runs on the CPU, so it has no plan.")
-    statistics = _statistics(inputs, reporter)
+    calibrated = T5Build(inputs, reporter, target).calibrated
+    statistics = calibrated.statistics if calibrated else None
     with (
         tempfile.TemporaryDirectory(prefix="rag-pipeline-plans-") as scratch,
         reporter.bar("Compiling with TensorRT-RTX"),
@@ -52,14 +50,3 @@ def check_plans(options: BuildOptions, reporter: Reporter) -> list[CheckedPlan]:
             CheckedPlan(file, hash_file(folder / file), products, facts["mulsum_products"][file])
             for file, products in facts["int8_products"].items()
         ]
-
-
-def _statistics(inputs: BuildInputs, reporter: Reporter) -> Statistics | None:
-    if (int8 := inputs.int8) is None:
-        return None
-    if int8.cache and (path := inputs.options.calibration_cache):
-        check_weights(int8.cache, inputs.checkpoint.weights_sha256(), path)
-        return int8.cache.statistics
-    with reporter.bar("Calibrating", len(int8.prompts)) as advance:
-        prompts = counted((np.array(ids, np.int32) for ids in int8.prompts), advance)
-        return calibrate(inputs.checkpoint, prompts, int8.data.max_tokens)

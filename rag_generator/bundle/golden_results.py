@@ -1,6 +1,12 @@
 """golden.json: what the tokenizer, the engines and the whole pipeline gave when the bundle was built."""
 
+from collections.abc import Sequence
+
+import numpy as np
+
 from rag_generator.bundle.manifest import Sha256, Stored, WithReranker
+from rag_generator.engines.interface import Engine, Logits, Step
+from rag_generator.errors import EngineError
 
 
 class TokenizedText(Stored):
@@ -56,3 +62,26 @@ class Golden(WithReranker):
     logits: GoldenLogits
     answers: list[GoldenAnswer]
     reranker: GoldenReranker | None = None
+
+
+def run_cases(engine: Engine, cases: Sequence[LogitsCase]) -> Logits:
+    """[steps of all cases, vocab]. Uses no search, so that a better one never stops an old bundle."""
+    rows = []
+    for case in cases:
+        (encoded,) = engine.encode([np.array(case.input_ids, np.int32)])
+        if isinstance(encoded, EngineError):
+            raise encoded
+        cache = None
+        for token in [engine.shape.start_token_id, *case.output_ids[:-1]]:
+            (decoded,) = engine.step(
+                [Step(encoded, cache, np.array([token], np.int32), np.zeros(1, np.int32))]
+            )
+            if isinstance(decoded, EngineError):
+                raise decoded
+            cache = decoded.cache
+            rows.append(decoded.logits[0])
+    return np.stack(rows)
+
+
+def logits_bytes(logits: Logits) -> bytes:
+    return logits.astype("<f4").tobytes()

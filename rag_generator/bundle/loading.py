@@ -9,8 +9,9 @@ from typing import TypeVar
 import numpy as np
 from pydantic import ValidationError
 
+from rag_generator.bundle.components import Component, StoredReranker, StoredT5
 from rag_generator.bundle.contract import BundleContract, parse_stored_contract
-from rag_generator.bundle.golden_results import Golden, GoldenReranker, TokenizedText
+from rag_generator.bundle.golden_results import Golden, TokenizedText
 from rag_generator.bundle.manifest import (
     CONTRACT,
     GOLDEN,
@@ -27,7 +28,7 @@ from rag_generator.bundle.manifest import (
 )
 from rag_generator.bundle.pair_tokenizer import PairTokenizer
 from rag_generator.bundle.tokenizer import Tokenizer
-from rag_generator.engines.interface import Logits, Reranker, RerankerShape
+from rag_generator.engines.interface import Logits
 from rag_generator.errors import BadInputError, BundleError
 from rag_generator.hashing import hash_bytes, hash_file
 
@@ -38,22 +39,21 @@ Parsed = TypeVar("Parsed", Tokenizer, PairTokenizer)
 
 
 @dataclass(frozen=True, slots=True)
-class BundledReranker:
-    folder: Path
-    shape: RerankerShape
-    tokenizer: PairTokenizer
-    golden: GoldenReranker
-
-
-@dataclass(frozen=True, slots=True)
 class Bundle:
     folder: Path
     manifest: Manifest
     contract: BundleContract
-    tokenizer: Tokenizer
     golden: Golden
-    golden_logits: Logits  # [steps, vocab]
-    reranker: BundledReranker | None = None
+    t5: StoredT5
+    reranker: StoredReranker | None
+
+    @property
+    def components(self) -> list[Component]:
+        return [part for part in (self.t5, self.reranker) if part]
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        return self.t5.tokenizer
 
 
 def open_bundle(folder: Path | str) -> Bundle:
@@ -66,31 +66,10 @@ def open_bundle(folder: Path | str) -> Bundle:
     _check_hashes(folder, manifest, held)
     golden = _parse_golden(held[GOLDEN], folder / GOLDEN)
     contract = _parse_contract(held[CONTRACT], folder / CONTRACT, manifest)
-    bundle = Bundle(
-        folder=folder,
-        manifest=manifest,
-        contract=contract,
-        tokenizer=_parse_tokenizer(
-            lambda: Tokenizer(held[TOKENIZER].decode(), manifest.shape.end_token_id),
-            folder / TOKENIZER,
-            manifest,
-            golden.probes,
-        ),
-        golden=golden,
-        golden_logits=_parse_logits(held[GOLDEN_LOGITS], folder / GOLDEN_LOGITS, manifest, golden),
-        reranker=_parse_reranker(held, folder, manifest, contract, golden),
-    )
+    t5 = _parse_t5(held, folder, manifest, golden)
+    reranker = _parse_reranker(held, folder, manifest, contract, golden)
     check_seal(data, str(folder / MANIFEST))
-    return bundle
-
-
-def open_reranker(bundle: Bundle, threads: int) -> Reranker | None:
-    """On the CPU, whatever the bundle's target. Hold it to `check_golden_scores` before serving with it."""
-    if bundle.reranker is None:
-        return None
-    from rag_generator.engines.cpu import CpuReranker
-
-    return CpuReranker(bundle.reranker.folder, bundle.reranker.shape, threads)
+    return Bundle(folder, manifest, contract, golden, t5, reranker)
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -174,9 +153,23 @@ def _parse_contract(data: bytes, path: Path, manifest: Manifest) -> BundleContra
     return contract
 
 
+def _parse_t5(held: dict[str, bytes], folder: Path, manifest: Manifest, golden: Golden) -> StoredT5:
+    shape, cases = manifest.shape, golden.logits.cases
+    tokenizer = _parse_tokenizer(
+        lambda: Tokenizer(held[TOKENIZER].decode(), shape.end_token_id),
+        folder / TOKENIZER,
+        manifest,
+        golden.probes,
+    )
+    logits = _parse_logits(held[GOLDEN_LOGITS], folder / GOLDEN_LOGITS, manifest, golden)
+    return StoredT5(
+        folder, manifest.target, golden.platform, logits, shape, tokenizer, cases, manifest.platform
+    )
+
+
 def _parse_reranker(
     held: dict[str, bytes], folder: Path, manifest: Manifest, contract: BundleContract, golden: Golden
-) -> BundledReranker | None:
+) -> StoredReranker | None:
     parts = {CONTRACT: contract.reading.reranker, MANIFEST: manifest.reranker, GOLDEN: golden.reranker}
     if not any(parts.values()):
         return None
@@ -190,7 +183,10 @@ def _parse_reranker(
         manifest,
         golden.reranker.probes,
     )
-    return BundledReranker(folder / RERANKER, shape, tokenizer, golden.reranker)
+    scores = np.array([[case.score for case in golden.reranker.scores]], np.float32)
+    return StoredReranker(
+        folder / RERANKER, "cpu", golden.reranker.platform, scores, shape, tokenizer, golden.reranker
+    )
 
 
 def _parse_tokenizer(

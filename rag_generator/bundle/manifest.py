@@ -20,7 +20,7 @@ GOLDEN = "golden.json"
 GOLDEN_LOGITS = "golden_logits.bin"
 CALIBRATION_CACHE = "calibration.cache"
 TIMING_CACHE = "timing.cache"
-RERANKER = "reranker"  # a folder
+T5, RERANKER = "t5", "reranker"  # the components. The T5's files lie at the top, and the other's in a folder.
 RERANKER_TOKENIZER = f"{RERANKER}/{TOKENIZER}"
 # These record how the engines were made and how they behaved. They cannot change an answer.
 _OUTSIDE_THE_ID = (GOLDEN, GOLDEN_LOGITS, CALIBRATION_CACHE, TIMING_CACHE)
@@ -63,7 +63,7 @@ class Calibration(Stored):
 
 
 class Accuracy(Stored):
-    """The gate's result. F1, loss and limit are in points out of 100."""
+    """The answers' gate. F1, loss and limit are in points out of 100."""
 
     questions: int
     data_sha256: Sha256
@@ -74,6 +74,15 @@ class Accuracy(Stored):
     loss: float
     standard_error: float
     max_loss: float
+
+
+class Divergence(Stored):
+    """The T5's gate: Kullback-Leibler, of INT8's odds of the next token from FP32's, in nats."""
+
+    prompts: int
+    tokens: int
+    mean: float
+    limit: float
 
 
 class EngineLimits(Stored):
@@ -95,13 +104,25 @@ class RerankerAccuracy(Stored):
     max_error: float
 
 
-class RerankerManifest(ModelOrigin):
+class ScoreScale(Stored):
+    """What brought a reranker's logits to the default one's scale. Its engine has both built in."""
+
+    gain: float = 1.0
+    shift: float = 0.0
+
+
+class ComponentRecord(ModelOrigin):
+    shape: ModelShape | RerankerShape
+    recipe: dict[str, Any]
+    statistics_sha256: Sha256 | None
+
+
+class RerankerManifest(ComponentRecord):
     """It has the bundle's precision, and runs on the CPU whatever the target."""
 
     shape: RerankerShape
-    recipe: dict[str, Any]
-    statistics_sha256: Sha256 | None
     accuracy: RerankerAccuracy | None
+    scale: ScoreScale = ScoreScale()
 
 
 class Manifest(WithReranker):
@@ -115,6 +136,8 @@ class Manifest(WithReranker):
     recipe: dict[str, Any]
     calibration: Calibration | None
     accuracy: Accuracy | None
+    divergence: Divergence | None = None
+    gated_sha256: Sha256 | None = None  # of all that the gates' results depend on
     engine_facts: dict[str, Any]  # whatever the target has to say of the engines that it wrote
     product_version: str
     libraries: dict[str, str]
@@ -122,6 +145,15 @@ class Manifest(WithReranker):
     inputs_sha256: Sha256  # of all that the build was given; a build that finds its own has nothing to do
     files: dict[str, Sha256]
     reranker: RerankerManifest | None = None
+
+    @property
+    def components(self) -> dict[str, ComponentRecord]:
+        """In one shape, by name. The stored form has the T5's keys at the top, as format 1 had them."""
+        statistics = self.calibration.statistics_sha256 if self.calibration else None
+        t5 = ComponentRecord(
+            **dict(self.source), shape=self.shape, recipe=self.recipe, statistics_sha256=statistics
+        )
+        return {T5: t5} | ({RERANKER: self.reranker} if self.reranker else {})
 
 
 def format_version(has_reranker: bool) -> int:

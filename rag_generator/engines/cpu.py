@@ -98,7 +98,7 @@ def _obstacle(files: EngineFiles, shape: ModelShape | RerankerShape) -> str | No
     obstacles = {
         "not an int8 bundle": files.precision != "int8",
         "built for another release's kernels": files.arithmetic_version != arithmetic.VERSION,
-        "the kernels need x86-64 with SSE4.1, or Arm with dot products": not supported_instruction_sets(),
+        "the kernels need Linux or macOS, and SSE4.1 or Arm's dot products": not supported_instruction_sets(),
         "the kernels need widths that are multiples of 64": not fits_kernels(files, shape),
     }
     return next((reason for reason, applies in obstacles.items() if applies), None)

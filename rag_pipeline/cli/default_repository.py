@@ -42,7 +42,7 @@ def _cache_folder() -> Path:
 
 def _private_temporary_folder() -> Path:
     """It will hold code that the server runs, so nobody else may have made it or be able to write in it."""
-    with contextlib.suppress(OSError):
+    with contextlib.suppress(OSError, AttributeError):  # Windows has no getuid
         (folder := Path(tempfile.gettempdir(), f"rag-pipeline-cache-{os.getuid()}")).mkdir(
             0o700, exist_ok=True
         )

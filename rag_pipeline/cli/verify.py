@@ -21,7 +21,7 @@ def verify(
 
     Try: rag-pipeline verify models --contract contract.toml
 
-    Checks every SHA-256, the format version, the tokenizer, the contract's limits and the golden logits.
+    Checks every SHA-256, the format version, the tokenizer, the contract, the golden results and any index.
 
     Exits with 0 and the bundle id on stdout, or with 1, the file that is wrong and the remedy.
     """

@@ -2,17 +2,26 @@
 
 import dataclasses
 import re
+from contextlib import closing
 
+import numpy as np
 import pytest
 
-from build_engines.build import build
-from build_engines.gate import t5 as gate
+from build_engines.build import BuildOptions, build
+from build_engines.calibration.cache import read_cache
+from build_engines.components.t5 import T5Build
+from build_engines.gate import answers as gate
+from build_engines.gate import results, t5
+from build_engines.graphs import integers
 from build_engines.reporter import Notes
 from rag_evaluation.question_sets import default_questions, fingerprint
 from rag_evaluation.questions import Question
+from rag_generator.bundle.golden_results import LogitsCase, run_cases
 from rag_generator.bundle.loading import BUNDLE_PATH, open_bundle, read_manifest
 from rag_generator.errors import BadInputError, BundleError
-from tests.support.building import arguments, contents
+from rag_generator.request import Request
+from rag_generator.service import Service
+from tests.support.building import arguments, as_fp32, contents, write_contract
 from tests.support.commands import run
 from tests.support.models import SMALL
 from tests.support.question_files import write_questions
@@ -107,22 +116,77 @@ def test_a_question_too_long_for_the_contract_is_named(again, tmp_path):
         build(again(evaluation=write_questions(tmp_path / "own.jsonl", rows)))
 
 
+@pytest.mark.parametrize("beam_width", [1, 3])
+def test_the_divergence_is_that_of_the_tokens_odds(beam_width, first, again, copy):
+    build(as_fp32(again()))
+    fp32, int8, steps = open_bundle(copy / BUNDLE_PATH), open_bundle(first.out / BUNDLE_PATH), {}
+    with closing(fp32.t5.open(1)) as before, closing(int8.t5.open(1)) as after:
+        with closing(Service(t5.Recorder(before, steps), fp32.tokenizer, fp32.contract)) as service:
+            list(service.run([Request("Who?", ["Someone."], beam_width=beam_width)]))
+        assert t5.measure(steps, before, None).mean == 0
+        ((prompt, paths),) = steps.items()
+        case = LogitsCase(input_ids=prompt, output_ids=[*max(p for p in paths if len(p) == 3)[1:], 1])
+        p, q = (np.exp(run_cases(engine, [case]).astype(float)) for engine in (before, after))
+        found = t5.measure(steps, after, None)
+    p, q = (weights / weights.sum(axis=1, keepdims=True) for weights in (p, q))
+    whole = (p * np.log(p / q)).sum(axis=1).mean()
+    # Joining the unlikely tokens can only hide some of it, and a random model has no likely ones.
+    assert (found.prompts, found.tokens) == (1, 3) and whole / 4 < found.mean <= whole + 1e-5
+
+
+@pytest.fixture
+def weights_of(monkeypatch):
+    """`weights_of(levels)` makes later builds round their weights to so many steps on each side of zero."""
+    quantize = integers.quantize_matrix
+    return lambda levels: monkeypatch.setattr(
+        integers, "quantize_matrix", lambda *given, **more: quantize(*given[:3], levels, **more)
+    )
+
+
+def test_coarse_weights_fail_though_they_lose_no_f1_unless_a_loss_is_accepted(again, weights_of):
+    weights_of(2)
+    with pytest.raises(BundleError, match=r"INT8 diverges from FP32 by .* limit of 0\.015, .*--max-loss"):
+        build(again(force=True), reporter=(notes := Notes()))
+    assert any("a loss of 0.0 points" in note for note in notes.notes)
+    build(again(max_loss=100))
+
+
+def test_shipped_results_stand_only_for_the_same_engines_prompt_and_questions(
+    first, second, again, copy, tmp_path, monkeypatch
+):
+    built = read_manifest(first.out / BUNDLE_PATH)
+    passed = {built.gated_sha256: results.GateResults(answers=built.accuracy, t5=built.divergence)}
+    monkeypatch.setattr(results, "SHIPPED", tmp_path / "passed.json")
+    results.SHIPPED.write_bytes(results.RESULTS_BY_KEY.dump_json(passed))
+    monkeypatch.setattr(T5Build, "reference", lambda *_: pytest.fail("the gate ran"))
+    build(again(force=True))
+    assert contents(copy) == contents(first.out)
+    prompt = write_contract(tmp_path / "other.toml", '[prompt]\ntemplate = "{question} {context}"')
+    for change in (
+        {"model": second.model},
+        {
+            "contract": prompt,
+            "calibration": None,
+            "calibration_cache": copy / BUNDLE_PATH / "calibration.cache",
+        },
+        {"evaluation": write_questions(tmp_path / "own.jsonl", default_questions("evaluation")[:2])},
+        {"max_loss": 1},
+    ):
+        with pytest.raises(pytest.fail.Exception, match="the gate ran"):
+            build(again(**change))
+
+
 @pytest.mark.acceptance
-def test_the_default_gate_stops_a_bad_recipe_on_real_weights(tmp_path, monkeypatch):
-    """Statistics that bear no relation to the model, as a faulty calibration would give."""
-    import numpy as np
-
-    from build_engines import build as builder
-
-    def distorted(*given, calibrate=builder.calibrate):
-        random = np.random.default_rng(0)
-        return {
-            name: (values * 10 ** random.uniform(-4, 4, values.shape)).astype(np.float32)
-            for name, values in calibrate(*given).items()
-        }
-
-    monkeypatch.setattr(builder, "calibrate", distorted)
-    few = write_questions(tmp_path / "few.jsonl", default_questions("calibration")[:3])
-    with pytest.raises(BundleError, match="accuracy gate failed") as failure:
-        build(builder.BuildOptions(tmp_path / "out", SMALL, contract="direct", calibration=few))
+@pytest.mark.parametrize("fault", ["weights", "statistics"])
+def test_the_default_gate_stops_what_costs_three_points(fault, repository, weights_of, tmp_path):
+    """The two of docs/building.md. The built-in questions' F1 notices neither."""
+    cache, random = read_cache(repository / BUNDLE_PATH / "calibration.cache"), np.random.default_rng(0)
+    if fault == "weights":
+        weights_of(11)
+    else:
+        for peaks in cache.components["t5"].statistics.values():
+            peaks *= 10 ** random.uniform(-2, 2, peaks.shape)
+    (path := tmp_path / "calibration.cache").write_bytes(cache.to_bytes())
+    with pytest.raises(BundleError, match="INT8 diverges from FP32") as failure:
+        build(BuildOptions(tmp_path / "out", SMALL, contract="direct", calibration_cache=path))
     print(failure.value)

@@ -27,7 +27,7 @@ def generating(folder, **fields):
 
 
 def warned(folder, contract="direct"):
-    warnings = open_checkpoint(str(folder)).warnings(load_contract(contract))
+    warnings = open_checkpoint(str(folder)).generation.warnings(load_contract(contract))
     return {re.search(r" sets (\w+) ", warning)[1]: warning for warning in warnings}
 
 

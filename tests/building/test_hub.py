@@ -1,8 +1,14 @@
 """Downloads, through the real client library, from a small hub on loopback."""
 
 import dataclasses
+import os
+import pty
+import re
 import shutil
+import subprocess
+import termios
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -11,7 +17,7 @@ from build_engines.checkpoint.source import DEFAULT_MODEL, PINNED_REVISIONS
 from rag_generator.bundle.loading import BUNDLE_PATH, read_manifest
 from rag_generator.hashing import hash_file
 from tests.support.building import arguments, as_fp32, start
-from tests.support.commands import run
+from tests.support.commands import COMMAND, run
 from tests.support.tiny_models import write_tiny_t5
 
 OLD, NEW = "a" * 40, "b" * 40
@@ -27,6 +33,7 @@ class Hub(ThreadingHTTPServer):
             "HF_HOME": str(folder / "home"),
             "HF_HUB_CACHE": str(folder / "home" / "hub"),
             "HF_HUB_OFFLINE": "0",
+            "HF_HUB_DISABLE_PROGRESS_BARS": "0",
             "HF_HUB_DISABLE_TELEMETRY": "1",
         }
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -90,6 +97,8 @@ def test_two_first_runs_fetch_only_what_they_need_and_a_third_needs_no_network(h
     assert [stdout for stdout, _ in outputs] == [manifest.bundle_id + "\n"] * 2
     assert sum("is up to date" in stderr for _, stderr in outputs) == 1
     assert (source.model, source.revision) == ("team/tiny", OLD)
+    size = sum(path.stat().st_size for path in (hub.folder / OLD).glob("*.safetensors"))
+    assert any(stderr.startswith(f"Downloading {size / 1000:.1f} kB into") for _, stderr in outputs)
     assert source.weight_files == {
         path.name: hash_file(path) for path in (hub.folder / OLD).glob("*.safetensors")
     }
@@ -103,6 +112,19 @@ def test_two_first_runs_fetch_only_what_they_need_and_a_third_needs_no_network(h
     hub.stop()
     offline = run(*arguments(options), env=hub.env)
     assert (offline.stdout, offline.stderr) == (manifest.bundle_id + "\n", f"{options.out} is up to date.\n")
+
+
+def test_a_terminal_shows_the_progress_of_a_download(hub, options):
+    screen, terminal = pty.openpty()
+    termios.tcsetwinsize(terminal, (24, 120))
+    process = subprocess.Popen([COMMAND, *arguments(options)], stderr=terminal, env=os.environ | hub.env)
+    os.close(terminal)
+    shown = b""
+    with suppress(OSError), open(screen, "rb", buffering=0) as reader:  # EIO, once the build has ended
+        while more := reader.read(4096):
+            shown += more
+    assert process.wait() == 0
+    assert re.search(rb"(?s)Downloading [\d.]+ kB.*model-00001-of-00002.safetensors: +\d+%", shown)
 
 
 def test_a_pinned_revision_holds_when_main_has_moved(hub, options):

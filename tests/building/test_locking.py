@@ -13,7 +13,9 @@ from build_engines.repository import folder as repository
 from rag_generator.errors import BadInputError
 
 
-def test_a_writer_that_waited_for_a_failed_one_still_gets_the_folder(tmp_path):
+@pytest.mark.parametrize("is_posix", [True, False])
+def test_a_writer_that_waited_for_a_failed_one_still_gets_the_folder(is_posix, tmp_path, monkeypatch):
+    monkeypatch.setattr(atomic, "_IS_POSIX", is_posix)
     folder, waiting = tmp_path / "out", threading.Event()
 
     def write():

@@ -81,6 +81,14 @@ def test_a_changed_input_rebuilds_once(change, first, again, copy, tmp_path):
     assert set(contents(copy / BUNDLE_PATH)) == {"manifest.json", *after.files}
 
 
+def test_a_build_that_changes_the_model_or_the_preset_says_so_and_how_to_keep_it(second, again, tmp_path):
+    assert "Replacing" not in notes_of(again(force=True))
+    told = notes_of(again(model=second.model))
+    assert f"(a model from a folder, direct) with {second.model}" in told and "press Ctrl-C" in told
+    other = write_contract(tmp_path / "other.toml", '[prompt]\ntemplate = "{question} {context}"')
+    assert "--contract direct (with make" in notes_of(again(model=second.model, contract=other))
+
+
 def test_force_and_a_changed_recipe_rebuild(again, monkeypatch):
     assert "Wrote" in notes_of(again(force=True))
     monkeypatch.setitem(target.RECIPE, "smoothing", 0.6)

@@ -5,14 +5,19 @@ import re
 import numpy as np
 import pytest
 
+from build_engines.build import build
 from build_engines.reporter import Notes
+from rag_documents.manifest import INDEX_PATH
 from rag_generator.bundle.loading import BUNDLE_PATH, read_manifest
 from rag_generator.errors import BundleError, PipelineError
 from rag_generator.hashing import hash_bytes
+from rag_generator.serving.settings import Settings
+from rag_generator.stored_service import StoredService
+from rag_pipeline import Reader
 from rag_pipeline.client import Client
 from rag_pipeline.launcher import Server
 from rag_pipeline.verification import verify_repository
-from tests.support.building import contents, edit_json, flip_bit, reseal, write_contract
+from tests.support.building import as_fp32, contents, edit_json, flip_bit, reseal, write_contract
 from tests.support.commands import run
 
 
@@ -75,16 +80,23 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("case", DAMAGE)
-def test_verify_and_the_server_refuse_with_the_file_and_the_remedy(case, copy):
+def test_verify_and_a_service_refuse_with_the_file_and_the_remedy(case, copy):
     damage, message = DAMAGE[case]
     damage(copy / BUNDLE_PATH)
     before = contents(copy)
     with pytest.raises(BundleError, match=message):
         verify(copy)
+    with pytest.raises(BundleError, match=message):
+        StoredService(copy / BUNDLE_PATH, Settings())
+    assert contents(copy) == before
+
+
+def test_a_server_logs_the_refusal_and_does_not_start(copy):
+    damage, message = DAMAGE["other logits"]
+    damage(copy / BUNDLE_PATH)
     with pytest.raises(PipelineError, match=message), (server := Server(copy, threads=1)):
         pass
     assert re.search(message, server.log_text())
-    assert contents(copy) == before
 
 
 def test_every_file_of_a_bundle_is_guarded(copy):
@@ -123,7 +135,15 @@ def test_on_the_same_platform_one_bit_is_enough(copy):
         verify(copy)
 
 
-def test_on_another_platform_near_logits_pass_with_a_warning_unless_the_same_bits_are_required(copy):
+def test_for_int8_it_is_enough_on_any_platform(copy):
+    recorded_otherwise(copy / BUNDLE_PATH, one_bit, cpu_class="another")
+    for load in (verify, Reader):
+        with pytest.raises(BundleError, match=r"same bits on every CPU.*cpu_class was 'another'"):
+            load(copy)
+
+
+def test_on_another_platform_near_fp32_passes_with_a_warning_unless_the_same_bits_are_required(again, copy):
+    build(as_fp32(again()))
     recorded_otherwise(copy / BUNDLE_PATH, one_bit, cpu_class="another")
     assert "Warning: This platform gives other bits" in verify(copy)
     with Server(copy, threads=1) as server:
@@ -139,12 +159,11 @@ def test_on_another_platform_near_logits_pass_with_a_warning_unless_the_same_bit
     )
     with pytest.raises(BundleError, match="require_same_bits is set"):
         verify(copy)
-    with pytest.raises(PipelineError, match="require_same_bits is set"), Server(copy, threads=1):
-        pass
 
 
 @pytest.mark.parametrize("change", [lambda logits: logits * 1.5, lambda logits: logits * np.nan])
-def test_on_another_platform_far_logits_fail(change, copy):
+def test_on_another_platform_far_logits_fail(change, again, copy):
+    build(as_fp32(again()))
     recorded_otherwise(copy / BUNDLE_PATH, change, cpu_class="another")
     with pytest.raises(BundleError, match="allowed on another platform"):
         verify(copy)
@@ -174,3 +193,22 @@ def test_verify_looks_at_the_files_around_the_bundle(name, copy):
     (copy / name).unlink()
     with pytest.raises(BundleError, match=f"{name} is missing"):
         verify(copy)
+
+
+def test_verify_warns_of_a_config_that_declares_another_model(copy):
+    config = copy / "rag_t5/config.pbtxt"
+    config.write_bytes(config.read_bytes().replace(b"max_batch_size: 1024", b"max_batch_size: 512"))
+    assert f"Warning: {config} differs from this release's by more than its settings" in verify(copy)
+
+
+def test_verify_covers_the_index(copy, tmp_path):
+    (tmp_path / "guide.md").write_text("The bridge opened in July 2000.", encoding="utf-8")
+    index_id = run("index", tmp_path / "guide.md", "--repository", copy).stdout.strip()
+    assert len(index_id) == 64 and f"The index {index_id}" in verify(copy)
+    for path in sorted((copy / INDEX_PATH).iterdir()):
+        whole = path.read_bytes()
+        for damage in (flip_bit, lambda path: path.unlink()):
+            damage(path)
+            with pytest.raises(BundleError, match=r"index in .* is damaged.*rag-pipeline index"):
+                verify(copy)
+            path.write_bytes(whole)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from build_engines.build import build
-from build_engines.calibration.cache import read_cache
+from build_engines.calibration.cache import Calibrated, read_cache
 from build_engines.reporter import Notes
 from rag_evaluation.question_sets import default_questions
 from rag_generator.bundle.loading import BUNDLE_PATH, read_manifest
@@ -58,7 +58,7 @@ def test_the_manifest_says_what_the_bundle_was_made_from(first):
 
 
 def test_a_cache_skips_calibration_and_gives_every_file_again(first, again, cache, tmp_path, monkeypatch):
-    monkeypatch.delattr("build_engines.build.calibrate")
+    monkeypatch.delattr("build_engines.components.t5.calibrate")
     # As an editor on Windows would save it.
     cache.write_text(
         json.dumps(json.loads(cache.read_bytes()), indent=1), encoding="utf-8-sig", newline="\r\n"
@@ -121,5 +121,7 @@ def test_the_gate_stays_apart_from_the_questions_behind_a_cache(first, again, ca
 def test_the_text_of_a_cache_keeps_every_bit(first, tmp_path_factory, values):
     cache = read_cache(first.out / BUNDLE_PATH / "calibration.cache")
     path = tmp_path_factory.getbasetemp() / "round-trip.cache"
-    path.write_bytes(dataclasses.replace(cache, statistics={"tensor": values}).to_bytes())
-    assert read_cache(path).statistics["tensor"].tobytes() == values.tobytes()
+    path.write_bytes(
+        dataclasses.replace(cache, components={"t5": Calibrated("0" * 64, {"tensor": values})}).to_bytes()
+    )
+    assert read_cache(path).components["t5"].statistics["tensor"].tobytes() == values.tobytes()

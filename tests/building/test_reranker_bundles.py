@@ -12,8 +12,8 @@ from build_engines.build import build
 from build_engines.calibration.cache import read_cache
 from build_engines.gate import bert as gate
 from build_engines.reporter import Notes
-from rag_generator.bundle.golden_check import check_golden_scores
-from rag_generator.bundle.loading import BUNDLE_PATH, open_bundle, open_reranker, read_manifest
+from rag_generator.bundle.golden_check import check_golden
+from rag_generator.bundle.loading import BUNDLE_PATH, open_bundle, read_manifest
 from rag_generator.engines.onnx.files import open_engine_files
 from rag_generator.errors import BadInputError, BundleError
 from rag_pipeline.verification import verify_repository
@@ -41,14 +41,14 @@ def id_of(options):
 
 def test_only_a_bundle_with_a_reranker_is_format_2(first, ranked):
     plain, bundle = open_bundle(first.out / BUNDLE_PATH), open_bundle(ranked.out / BUNDLE_PATH)
-    assert (plain.manifest.format_version, plain.reranker, open_reranker(plain, 1)) == (1, None, None)
+    assert (plain.manifest.format_version, plain.reranker, plain.components) == (1, None, [plain.t5])
     assert not any(b"reranker" in path.read_bytes() for path in plain.folder.iterdir())
     record = bundle.manifest.reranker
     assert (bundle.manifest.format_version, record.model, record.revision) == (2, None, None)
     assert 0 < record.accuracy.error < record.accuracy.max_error
-    with closing(open_reranker(bundle, 2)) as reranker:
+    with closing(bundle.reranker.open(2)) as reranker:
         assert reranker.runs_on.startswith("kernels")
-        assert check_golden_scores(bundle, reranker, require_same_bits=True).warning is None
+        assert check_golden(bundle, bundle.reranker, reranker, require_same_bits=True).warning is None
 
 
 def test_a_bundle_holds_no_path_so_a_moved_reranker_gives_the_same_id(ranked, tmp_path):
@@ -66,7 +66,7 @@ def test_a_bundle_holds_no_path_so_a_moved_reranker_gives_the_same_id(ranked, tm
     write_tiny_reranker(tmp_path / "cross-encoder", seed=1)
     with pytest.raises(BundleError, match=r"reading\.reranker is '\(a folder\)' in the bundle"):
         verify_repository(moved.out, moved.contract, notes)
-    with pytest.raises(BadInputError, match="made with another reranker"):
+    with pytest.raises(BadInputError, match="made from other weights of the reranker"):
         build(replace(moved, calibration_cache=ranked.out / CACHE))
     assert build(moved) != id_of(ranked)
 
@@ -77,7 +77,7 @@ def test_the_cache_alone_gives_the_id_again_and_a_change_to_it_is_seen(ranked, t
     assert (again.out / CACHE).read_bytes() == (ranked.out / CACHE).read_bytes()
 
     cache, other = read_cache(ranked.out / CACHE), tmp_path / "other.cache"
-    cache.reranker.statistics["pooler"][0] *= 4
+    cache.components["reranker"].statistics["pooler"][0] *= 4
     other.write_bytes(cache.to_bytes())
     assert build(replace(again, calibration_cache=other)) != id_of(ranked)
     edit_json(other, lambda fields: fields["reranker_statistics"]["pooler"].reverse())
@@ -90,9 +90,9 @@ def test_caches_with_and_without_a_reranker_serve_both_kinds_of_build(first, ran
     assert build(
         replace(ranked, out=tmp_path / "a", calibration_cache=first.out / CACHE), reporter=notes
     ) == id_of(ranked)
-    assert any("the reranker is calibrated now" in note for note in notes.notes)
+    assert any("the reranker, so it is calibrated now" in note for note in notes.notes)
     assert build(replace(first, out=tmp_path / "b", calibration_cache=ranked.out / CACHE)) == id_of(first)
-    assert read_cache(tmp_path / "b" / CACHE).reranker is None
+    assert list(read_cache(tmp_path / "b" / CACHE).components) == ["t5"]
 
 
 def test_an_fp32_bundle_has_an_fp32_reranker(ranked, tmp_path):
@@ -141,28 +141,37 @@ def test_damage_is_named(ranked, tmp_path, damage, is_resealed, message):
         verify_repository(copy, None, Notes())
 
 
-def test_another_platform_may_give_near_scores_unless_the_same_bits_are_required(ranked, tmp_path):
-    folder = shutil.copytree(ranked.out, tmp_path / "copy") / BUNDLE_PATH
+@pytest.mark.parametrize("precision", ["int8", "fp32"])
+def test_another_platform_may_give_near_scores_only_in_fp32(precision, ranked, tmp_path):
+    shutil.copytree(ranked.out, tmp_path / "copy")
+    if precision == "fp32":
+        build(as_fp32(ranked, out=tmp_path / "copy"))
+    folder = tmp_path / "copy" / BUNDLE_PATH
+    recorded = (folder / "golden.json").read_bytes()
 
     def verdict(shift, require_same_bits):
-        golden = json.loads((ranked.out / BUNDLE_PATH / "golden.json").read_bytes())
+        golden = json.loads(recorded)
         golden["reranker"]["platform"]["cpu_class"] = "another"
         golden["reranker"]["scores"][0]["score"] += shift
         (folder / "golden.json").write_text(json.dumps(golden), encoding="utf-8")
         reseal(tmp_path / "copy")
-        with closing(open_reranker(bundle := open_bundle(folder), 1)) as reranker:
-            return check_golden_scores(bundle, reranker, require_same_bits)
+        with closing((bundle := open_bundle(folder)).reranker.open(1)) as reranker:
+            return check_golden(bundle, bundle.reranker, reranker, require_same_bits)
 
-    assert "golden scores (cpu_class was 'another'" in verdict(0.01, False).warning
+    if precision == "int8":
+        with pytest.raises(BundleError, match=r"golden scores .* INT8 gives the same bits on every CPU"):
+            verdict(0.001, False)
+        return
+    assert "golden scores (cpu_class was 'another'" in verdict(0.001, False).warning
     with pytest.raises(BundleError, match="require_same_bits is set"):
-        verdict(0.01, True)
+        verdict(0.001, True)
     with pytest.raises(BundleError, match="allowed on another platform"):
         verdict(5, False)
 
 
 def test_statistics_that_ruin_the_scores_fail_the_gate_and_replace_nothing(ranked, tmp_path):
     cache = read_cache(ranked.out / CACHE)
-    for peaks in cache.reranker.statistics.values():
+    for peaks in cache.components["reranker"].statistics.values():
         peaks[0] = 1e9
     (tmp_path / "bad.cache").write_bytes(cache.to_bytes())
     options = replace(

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from build_engines.repository.model_configs import model_digest, parse_config, with_settings_of
-from build_engines.repository.model_files import State, model_files, state_of
+from build_engines.repository.model_configs import declared_model, parse_config, with_settings_of
+from build_engines.repository.model_files import model_files
 from rag_generator.bundle.loading import BUNDLE_PATH
 from tests.compatibility.make_fixtures import build_arguments
 from tests.support.building import contents, stamps
@@ -54,20 +54,16 @@ def verified(root):
     return [line for line in result.stderr.splitlines() if str(root) in line]
 
 
-def test_every_file_that_the_release_wrote_is_known(written):
-    """Whatever a later template holds."""
-    for name in model_files(written).keys() & contents(written / NAME).keys():
-        assert state_of(written / NAME / name, b'name: "later"') is State.EARLIER, name
-
-
-def test_untouched_files_become_todays_and_leave_no_copies(old, upgrade, pulled):
+def test_untouched_files_become_todays_and_are_kept_beside_them(old, upgrade, pulled):
     (note,) = verified(old)
     assert "An earlier release wrote" in note and "Warning" not in note
-    bundle = contents(old / BUNDLE_PATH)
-    notes = upgrade(old)
-    assert "Upgrading" in notes and "Keeping" not in notes and "Replacing" not in notes
-    around = [{k: v for k, v in contents(root).items() if "/bundle/" not in k} for root in (old, pulled)]
-    assert around[0] == around[1] and contents(old / BUNDLE_PATH) == bundle
+    before, bundle = contents(old), contents(old / BUNDLE_PATH)
+    upgrade(old)
+    for path in pulled.glob("*/config.pbtxt"):
+        assert declared_model((old / path.relative_to(pulled)).read_bytes()) == declared_model(
+            path.read_bytes()
+        )
+    assert contents(old / BUNDLE_PATH) == bundle and set(before.values()) <= set(contents(old).values())
     assert verified(old) == []
 
 
@@ -78,7 +74,7 @@ def test_tuned_settings_are_carried_into_todays_files(old, upgrade):
     today = model_files(old / BUNDLE_PATH)
     for model, theirs in tuned.items():
         path = old / model / "config.pbtxt"
-        assert model_digest(path.read_bytes()) == model_digest(today[f"{model}/config.pbtxt"])
+        assert declared_model(path.read_bytes()) == declared_model(today[f"{model}/config.pbtxt"])
         before, after = parse_config(theirs), parse_config(path.read_bytes())
         assert dict(after.parameters).items() >= dict(before.parameters).items()
         assert (after.instance_group, after.response_cache) == (before.instance_group, before.response_cache)
@@ -93,23 +89,20 @@ def test_so_are_the_settings_of_a_file_with_other_edits(old, upgrade):
     tune(old)
     config = old / "rag_t5/config.pbtxt"
     theirs = edit(config, "max_batch_size: 1024", "max_batch_size: 512")
-    assert any("by more than its settings" in note for note in verified(old))
     assert "with its settings carried over" in upgrade(old)
     after = parse_config(config.read_bytes())
     assert (after.max_batch_size, after.parameters["max_batch_rows"].string_value) == (1024, "7")
     assert [path.read_bytes() for path in old.glob("rag_t5/config.pbtxt.replaced-*")] == [theirs]
 
 
-def test_every_setting_of_every_template_can_be_carried_and_its_comments_stay(tmp_path):
+def test_every_setting_of_every_template_can_be_carried(tmp_path):
     for name, template in model_files(tmp_path).items():
         if name.endswith("config.pbtxt"):
             theirs = template.replace(b'string_value: "', b'string_value: "} #\\"')
             theirs = theirs.replace(b"count: 1", b"count: 2")
             carried = with_settings_of(theirs, template)
             assert parse_config(carried) == parse_config(theirs), name
-            assert carried.count(b"\n") == template.count(b"\n") and carried.count(b"# ") == template.count(
-                b"# "
-            )
+            assert with_settings_of(template.replace(b"# ", b"#"), template) == template
 
 
 def test_an_upgrade_that_stops_after_any_rename_loses_nothing_and_still_loads(old, upgrade, monkeypatch):

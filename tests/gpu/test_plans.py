@@ -13,7 +13,7 @@ from build_engines.build import BuildOptions, build
 from build_engines.calibration.cache import read_cache
 from build_engines.checkpoint.source import DEFAULT_MODEL
 from build_engines.checkpoint.t5 import open_checkpoint
-from build_engines.gate import t5 as gate
+from build_engines.gate import answers as gate
 from build_engines.tensorrt.plans import write_plans
 from rag_evaluation.question_sets import default_questions
 from rag_evaluation.questions import read_questions
@@ -152,7 +152,7 @@ def on_onnx_runtime(rig, plans, tmp_path_factory):
     """The bundle's very graphs, by model name."""
     folder, bundle = tmp_path_factory.mktemp("graphs"), open_bundle(plans / BUNDLE_PATH)
     checkpoint = open_checkpoint(rig.options.get("model", DEFAULT_MODEL))
-    peaks = read_cache(bundle.folder / "calibration.cache").statistics
+    peaks = read_cache(bundle.folder / "calibration.cache").components["t5"].statistics
     write_plans(compile_stand_in, checkpoint, folder, peaks, bundle.contract, None)
     return {name: OnnxPlan(folder / plan.file) for name, plan in read_layout(folder).plans.items()}
 
@@ -171,15 +171,17 @@ def logits_at(call, plans, sizes):
     return call(DECODER, inputs)["logits"][0]
 
 
+@gpu_only  # the rehearsal's plans are ONNX Runtime
 @pytest.mark.parametrize("point", ["min", "opt", "max"])
 def test_each_point_of_the_profile_agrees_with_onnx_runtime(plans, client, on_onnx_runtime, point):
     sizes = read_layout(plans / BUNDLE_PATH).shapes.profile()[point]
     expected = logits_at(lambda model, inputs: on_onnx_runtime[model].run(inputs), plans, sizes)
     apart = deviation(logits_at(client.transport.infer, plans, sizes), expected)
     print(f"\n{point} {dict(sizes)}: deviation {apart:.3g}")
-    assert apart <= TOLERANCE["int8"]
+    assert apart <= TOLERANCE["tensorrt", "int8"]
 
 
+@gpu_only  # in the rehearsal, the stand-in itself would do the rejecting
 @pytest.mark.parametrize("sizes", [(63, 1, 16), (513, 1, 16), (64, 9, 16), (64, 1, 257)], ids=str)
 def test_a_shape_outside_the_profile_is_rejected(plans, client, alone, sizes):
     with pytest.raises(PipelineError, match=r"outside the profile|invalid shape"):

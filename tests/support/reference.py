@@ -20,4 +20,4 @@ def assert_matches(model, options):
         with torch.no_grad():
             output = model(torch.tensor([case.input_ids]), labels=torch.tensor([case.output_ids]))
         expected.append(output.logits[0].numpy())
-    np.testing.assert_allclose(bundle.golden_logits, np.concatenate(expected), atol=1e-4)
+    np.testing.assert_allclose(bundle.t5.golden, np.concatenate(expected), atol=1e-4)

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 
 from rag_evaluation.question_sets import default_questions
-from rag_generator.bundle.loading import BUNDLE_PATH, open_bundle, open_reranker
+from rag_generator.bundle.loading import BUNDLE_PATH, open_bundle
 from rag_generator.engines.cpu import CpuEngine
 from rag_generator.platform import default_threads
 from rag_generator.request import Request
@@ -91,7 +91,7 @@ def in_process(repository, *, contract=None, threads=None):
         engine = stack.enter_context(
             contextlib.closing(CpuEngine(bundle.folder, bundle.manifest.shape, threads))
         )
-        if reranking := open_reranker(bundle, threads):
+        if reranking := bundle.reranker and bundle.reranker.open(threads):
             reranking = stack.enter_context(contextlib.closing(reranking)), bundle.reranker.tokenizer
         yield Service(
             engine, bundle.tokenizer, contract or bundle.contract, bundle.manifest.bundle_id, reranking

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from build_engines.gate import t5 as gate
+from build_engines.gate import answers as gate
 from rag_evaluation.questions import read_questions
 from rag_generator.bundle.loading import BUNDLE_PATH, open_bundle
 from rag_generator.engines.cpu import CpuEngine

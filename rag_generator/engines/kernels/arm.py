@@ -1,10 +1,11 @@
 """64-bit Arm with the dot-product extension, as in Graviton 2 and later. It multiplies signed bytes."""
 
+import platform
 from dataclasses import dataclass
-from importlib import import_module
 
 from rag_generator.engines.kernels.language import I8, I16, I32, VOID, Code, Value, vector
 from rag_generator.engines.kernels.multiply import Cell, InstructionSet, OperandsAt, Sums
+from rag_generator.platform import cpu_features
 
 _YIELD = 1
 
@@ -15,8 +16,7 @@ class ArmDot(InstructionSet):
     activation_zero = 0
 
     def is_on_this_cpu(self) -> bool:
-        # NumPy asks the kernel. LLVM reads /proc/cpuinfo, which under an emulator describes the host.
-        return bool(import_module("numpy.core._multiarray_umath").__cpu_features__["ASIMDDP"])
+        return platform.system() == "Darwin" or cpu_features()["ASIMDDP"]  # all of Apple's have it
 
     def pause(self, code: Code) -> None:
         code.call("llvm.aarch64.hint", VOID, code.constant(_YIELD, I32))

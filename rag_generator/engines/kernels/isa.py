@@ -5,6 +5,7 @@ import platform
 from rag_generator.engines.kernels.arm import ArmDot
 from rag_generator.engines.kernels.multiply import InstructionSet
 from rag_generator.engines.kernels.x86 import X86, Vnni
+from rag_generator.platform import machine
 
 _AVX512 = ("avx512f", "avx512bw", "avx512dq", "avx512vl")
 INSTRUCTION_SETS: tuple[InstructionSet, ...] = (  # fastest first
@@ -17,4 +18,6 @@ INSTRUCTION_SETS: tuple[InstructionSet, ...] = (  # fastest first
 
 
 def supported_instruction_sets() -> list[InstructionSet]:
-    return [isa for isa in INSTRUCTION_SETS if isa.machine == platform.machine() and isa.is_on_this_cpu()]
+    if platform.system() == "Windows":  # the kernels call POSIX's usleep and pread
+        return []
+    return [isa for isa in INSTRUCTION_SETS if isa.machine == machine() and isa.is_on_this_cpu()]
