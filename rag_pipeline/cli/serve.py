@@ -122,6 +122,7 @@ def serve(
         lines = [
             f"Ready: http://{local}:{ports['http']}, {scheme}://{local}:{ports['grpc']}, "
             f"metrics at {server.metrics_url}",
+            f"Ask in a browser: http://{local}:{ports['http']}/",
             f"OpenAI's routes: http://{local}:{ports.get('openai', ports['http'])}/v1",
         ]
         if key:

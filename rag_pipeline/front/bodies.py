@@ -67,6 +67,11 @@ def listed(request: web.Request, header: str) -> list[str]:
     return [member.strip() for member in members if member.strip()]
 
 
+def callers_id(request: web.Request) -> str:
+    """In ASCII, since a header may hold bytes that are no text."""
+    return request.headers.get("X-Request-Id", "").encode("ascii", "backslashreplace").decode()
+
+
 def _content_codings(request: web.Request) -> list[str]:
     if listed(request, "Transfer-Encoding") not in ([], ["chunked"]):
         raise RefusalError(501, "The only Transfer-Encoding is chunked; compress with Content-Encoding.")

@@ -12,7 +12,7 @@ from rag_pipeline.front.refusal import RefusalError
 MAX_JSON_DEPTH = 100
 SLICE_BYTES = 1 << 16
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
-_OUR_MODELS = re.compile(r"/v2/models/(rag_pipeline|rag_t5|answer_extractor)(_stream)?/")
+OUR_MODELS = re.compile(r"/v2/models/(rag_pipeline|rag_t5|answer_extractor)(_stream)?/")
 _LONG_NUMBER = re.compile(rb"[:,\[]\s*+-?\d{10}")
 _INT32 = range(-(2**31), 2**31)
 _INT32_OPTIONS = [name for name, tensor in OPTIONS.items() if tensor.dtype == "int32"]
@@ -22,7 +22,7 @@ def check_json(path: str, body: bytes) -> None:
     """`body` starts with JSON. Binary tensors may follow it."""
     if is_too_deep(body):
         raise RefusalError(400, f"The JSON is nested over {MAX_JSON_DEPTH} levels deep; flatten it.")
-    if _OUR_MODELS.match(path) and _LONG_NUMBER.search(body):  # few requests need to be parsed
+    if OUR_MODELS.match(path) and _LONG_NUMBER.search(body):  # few requests need to be parsed
         for name, value in _int32_inputs(body):
             for number in _integers(value):
                 if number not in _INT32:

@@ -18,7 +18,9 @@ from rag_pipeline.front.drain import Drain
 from rag_pipeline.front.grpc_relay import GrpcRelay
 from rag_pipeline.front.grpc_settings import GrpcSettings
 from rag_pipeline.front.http_port import HttpPort
+from rag_pipeline.front.openai.asking import Asker
 from rag_pipeline.front.openai.routes import OpenAiRoutes
+from rag_pipeline.front.page.routes import PageRoutes
 from rag_pipeline.front.triton_routes import TritonRoutes
 from rag_pipeline.launcher import Server
 
@@ -78,8 +80,9 @@ class Front:
         await self._parts.enter_async_context(client)
         self._v2 = TritonRoutes(triton.url, bodies, settings.access.key is not None, settings.is_ready)
         self._parts.push_async_callback(self._v2.close)
-        v1 = OpenAiRoutes(client, bodies).routes()
-        routes = {"http": [*self._v2.routes(), *v1], "openai": v1}
+        asker = Asker(client, bodies)
+        v1 = OpenAiRoutes(asker).routes()
+        routes = {"http": [*self._v2.routes(), *v1, *PageRoutes(asker).routes()], "openai": v1}
 
         self._grpc = await self._open_grpc()
         self._ports: list[HttpPort] = []

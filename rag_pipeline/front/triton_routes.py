@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import io
+import json
 import re
 from collections.abc import Callable
 
@@ -10,8 +11,9 @@ import aiohttp
 from aiohttp import web
 from yarl import URL
 
-from rag_pipeline.front.bodies import BodyReader, listed
-from rag_pipeline.front.json_guards import SLICE_BYTES, check_json
+from rag_pipeline.client.tracing import TRACE_PARAMETER
+from rag_pipeline.front.bodies import BodyReader, callers_id, listed
+from rag_pipeline.front.json_guards import OUR_MODELS, SLICE_BYTES, check_json
 from rag_pipeline.front.refusal import RefusalError
 
 HEALTH_PATH = re.compile(r"/v2/(health/(live|ready)|models/\w[\w.-]*(/versions/\d+)?/ready)")
@@ -57,6 +59,7 @@ class TritonRoutes:
             raise RefusalError(503, NOT_READY)
         body = await self._bodies.read(request)
         await _check(request, body)
+        body = _with_callers_id(request, body)
         dropped = self._dropped.union(listed(request, "Connection"))
         headers = [(name, value) for name, value in request.headers.items() if name.lower() not in dropped]
         headers.append(("Via", f"{request.version.major}.{request.version.minor} rag-pipeline"))
@@ -85,6 +88,17 @@ async def _check(request: web.Request, body: bytes) -> None:
         check_json(request.path, body)
     else:
         await asyncio.to_thread(check_json, request.path, body)
+
+
+def _with_callers_id(request: web.Request, body: bytes) -> bytes:
+    """Triton forwards headers to a model on /infer alone. On /generate, a further field does the same."""
+    is_generate = OUR_MODELS.match(request.path) and request.path.endswith(("/generate", "/generate_stream"))
+    if not (is_generate and (trace := callers_id(request))):
+        return body
+    fields, brace, rest = body.rpartition(b"}")
+    if b'"' not in fields:  # Triton will refuse it
+        return body
+    return fields + f', "{TRACE_PARAMETER}": {json.dumps(trace)}'.encode() + brace + rest
 
 
 def _in_slices(body: bytes) -> bytes | aiohttp.BytesIOPayload:

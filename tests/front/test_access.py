@@ -35,10 +35,12 @@ def test_nothing_runs_without_the_key(witness, front, stub, authorization):
     headers = {} if authorization is None else {"authorization": authorization}
     with httpx.Client(headers=headers) as client:
         replies = [
-            client.post(front.url + path, json={"text_input": "locked"}) for path in (GENERATE, "/answer")
+            client.post(front.url + path, json={"text_input": "locked"})
+            for path in (GENERATE, "/page/answer")
         ]
         replies += [
-            client.get(front.url + path) for path in ("/v2", "/v2/models/witness/config", "/v1/models")
+            client.get(front.url + path)
+            for path in ("/v2", "/v2/models/witness/config", "/v1/models", "/page/about")
         ]
         replies += [client.post(f"{front.url}/v2/health/ready"), client.get(f"{front.openai_url}/v1/models")]
     assert {(reply.status_code, reply.headers["WWW-Authenticate"]) for reply in replies} == {(401, "Bearer")}

@@ -6,9 +6,14 @@ from tests.support.fronts import fronted
 
 
 @pytest.fixture(scope="module")
-def base_url(server):
-    with fronted(server, 256 << 20) as front:
-        yield f"{front.url}/v1"
+def front(server):
+    with fronted(server, 256 << 20) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def base_url(front):
+    return f"{front.url}/v1"
 
 
 @pytest.fixture(scope="module")

@@ -4,11 +4,14 @@ import asyncio
 import dataclasses
 import json
 
+import httpx
 import openai
 import pytest
 
+from rag_pipeline.client import Client
 from tests.support.telemetry import turn_telemetry_off
 from tests.support.traffic import BRIDGE, STORY
+from tests.support.witness import logged
 
 MODEL = "rag_pipeline"
 QUESTION = "When did it open?"
@@ -86,12 +89,13 @@ def test_completions_take_many_prompts_and_stream_one(api, client):
     assert (usage.choices, usage.usage.completion_tokens) == ([], answers[0].num_output_tokens)
 
 
-def test_the_question_is_the_last_user_message_and_neutral_options_pass(api):
+def test_a_question_that_stands_alone_is_read_alone_and_neutral_options_pass(api):
+    question = "When did the Øresund Bridge open?"
     messages = [
         {"role": "system", "content": "Be brief."},
         *user("Which city is in Sweden?"),
         {"role": "assistant", "content": "Malmö"},
-        *user([{"type": "text", "text": QUESTION}]),
+        *user([{"type": "text", "text": question}]),
     ]
     neutral = {"n": 1, "presence_penalty": 0.0, "logprobs": False, "user": "someone", "stop": None}
     neutral |= {"tools": [{"type": "function", "function": {"name": "search"}}], "tool_choice": "auto"}
@@ -101,7 +105,47 @@ def test_the_question_is_the_last_user_message_and_neutral_options_pass(api):
         extra_body={"documents": PASSAGES, "repetition_penalty": 1.0},
         **neutral,
     )
-    assert reply.choices[0].rag == chat(api).choices[0].rag
+    assert reply.choices[0].rag == chat(api, question).choices[0].rag
+    expected = {"question": question, "source_in": "documents", "messages_unread": [0, 1, 2]}
+    assert reply.choices[0].conversation == expected
+
+
+@pytest.mark.parametrize("role", ["system", "tool"])
+def test_passages_in_a_message_are_read_and_cited_there(api, role):
+    holder = {"role": role, "content": f"Use this context:\n<context>\n{BRIDGE}\n</context>"}
+    messages = [holder, *user(QUESTION)] if role == "system" else [*user(QUESTION), holder]
+    [choice] = api.chat.completions.create(model=MODEL, messages=messages).choices
+    assert choice.conversation == {"question": QUESTION, "source_in": "messages", "messages_unread": []}
+    for field, text in (("source", "July 2000"), ("quote_source", choice.rag["quote"])):
+        index, start, end = choice.rag[field]
+        assert messages[index]["content"][start:end] == text and "July 2000" in text
+
+
+def test_a_whole_prompt_and_one_with_passages_may_share_a_request(api, client):
+    filled = f"Context information is below.\n-----\n{BRIDGE}\n-----\nQuery: {QUESTION}\nAnswer: "
+    cited, whole = api.completions.create(model=MODEL, prompt=[filled, STORY], max_tokens=8).choices
+    assert filled[slice(*cited.rag["source"][1:])] == cited.text == "July 2000"
+    assert whole.rag == other_outputs(client.ask(STORY, max_tokens=8))
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_the_replys_id_and_the_callers_reach_the_log(api, server, stream):
+    reply = chat(api, stream=stream, extra_headers={"X-Request-Id": f"trace-{stream}"})
+    reply_id = list(reply)[-1].id if stream else reply.id
+    line = json.loads(logged(server, rf'{{.*"answered".*{reply_id}.*')[0])
+    assert (line["request_id"], line["x_request_id"]) == (reply_id, f"trace-{stream}")
+
+
+@pytest.mark.parametrize("route", ["infer", "generate", "generate_stream", "grpc"])
+def test_the_callers_id_reaches_the_log_on_tritons_routes_too(front, server, route):
+    headers = {"X-Request-Id": f"by-{route}."}
+    if route.startswith("generate"):
+        url = f"{front.url}/v2/models/{route.replace('generate', 'rag_pipeline')}/{route}"
+        assert httpx.post(url, json={"text_input": QUESTION}, headers=headers, timeout=120).is_success
+    else:
+        with Client(front.grpc_url if route == "grpc" else front.url, headers=headers) as direct:
+            direct.ask(QUESTION)
+    assert logged(server, rf'"answered".*"x_request_id": "by-{route}\."')
 
 
 def test_a_title_is_read_and_offsets_count_in_the_documents_own_text(api):
@@ -120,13 +164,13 @@ def test_a_title_is_read_and_offsets_count_in_the_documents_own_text(api):
 )
 def test_no_answer_is_a_refusal_on_every_route(api, extra, method):
     [whole] = chat(api, extra=extra).choices
-    assert (whole.message.content, whole.rag["status"], whole.rag["method"]) == (None, "no_answer", method)
-    assert method in whole.message.refusal
+    assert (whole.rag["status"], whole.rag["method"]) == ("no_answer", method)
+    assert whole.message.content == whole.message.refusal and whole.message.refusal.endswith(f"({method}).")
     with api.chat.completions.stream(model=MODEL, messages=user(QUESTION), extra_body=extra) as stream:
         streamed = stream.get_final_completion().choices[0].message
-    assert (streamed.content, streamed.refusal) == (None, whole.message.refusal)
+    assert (streamed.content, streamed.refusal) == (whole.message.refusal,) * 2
     [plain] = api.completions.create(model=MODEL, prompt=QUESTION, extra_body=extra).choices
-    assert (plain.text, plain.finish_reason, plain.refusal) == ("", "content_filter", whole.message.refusal)
+    assert plain.text == plain.refusal == whole.message.refusal and plain.finish_reason == "content_filter"
 
 
 def test_the_async_package_gets_the_same(api, base_url):
@@ -154,4 +198,4 @@ def test_langchains_chat_model_invokes_streams_and_sees_a_refusal(base_url, clie
         assert message.response_metadata["finish_reason"] == "stop"
         assert message.response_metadata["system_fingerprint"] == answer.bundle_id
     refused = model.invoke(QUESTION, extra_body={"documents": []})
-    assert "empty_context" in refused.additional_kwargs["refusal"]
+    assert "empty_context" in refused.content and refused.content == refused.additional_kwargs["refusal"]

@@ -65,7 +65,7 @@ def test_every_option_of_the_client_has_a_field():
 def test_the_codes_that_programs_branch_on(api):
     with pytest.raises(openai.NotFoundError) as unknown:
         api.chat.completions.create(**ASKED | {"model": "gpt-4o"})
-    with pytest.raises(openai.BadRequestError, match="prompt takes") as long:
+    with pytest.raises(openai.BadRequestError, match=r"prompt takes.*passages in documents") as long:
         api.completions.create(model="rag_pipeline", prompt="word " * 600)
     with pytest.raises(openai.NotFoundError, match="There is no POST /v1/embeddings") as absent:
         api.embeddings.create(model="rag_pipeline", input="a")
@@ -112,8 +112,12 @@ NAMES = ["messages", "documents", "stop", "stream", "stream_options", "n", "max_
 def test_any_value_of_any_field_is_read_or_refused(name, value):
     with contextlib.suppress(RefusalError, BadInputError):
         asked = read_request(json.dumps(ASKED | {name: value}).encode(), "messages")
-        contexts = None if asked.passages is None else [asked.passages]
-        assert request_tensors(asked.questions, contexts, asked.options)["text_input"].shape == (1, 1)
+        (row,) = asked.rows
+        contexts = None if row.context is None else [row.context]
+        assert request_tensors([row.question], contexts, asked.options, [row.titles])["text_input"].shape == (
+            1,
+            1,
+        )
 
 
 def test_a_gzip_body_is_read(base_url):

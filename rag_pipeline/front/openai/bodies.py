@@ -9,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from rag_pipeline.front.refusal import RefusalError
 
 MODEL = "rag_pipeline"
+_MOST_ENTRIES = 100_000  # of a list whose entries each become an object; far above any contract's limits
 
 # They label, route or tune the serving of a request, and change no answer at OpenAI or vLLM either.
 # Tools may go unused, unless `tool_choice` demands one.
@@ -60,9 +61,8 @@ class Body(BaseModel):
     model_config = ConfigDict(strict=True, extra="allow")
 
     model: str
-    # Each entry becomes an object, so their number is bounded far above any contract's.
     documents: Many[Annotated[Document, BeforeValidator(_as_document)]] | None = Field(
-        None, max_length=100_000
+        None, max_length=_MOST_ENTRIES
     )
     stream: bool = False
     stream_options: StreamOptions = StreamOptions()
@@ -83,7 +83,7 @@ class ChatBody(Body):
 
 
 class CompletionBody(Body):
-    prompt: Texts = Field(min_length=1)
+    prompt: Texts = Field(min_length=1, max_length=_MOST_ENTRIES)
 
 
 B = TypeVar("B", bound=Body)

@@ -1,11 +1,14 @@
 """An OpenAI request's body -> questions, passages and options."""
 
-import reprlib
+import uuid
 from dataclasses import dataclass
 from typing import Any
 
+from rag_generator.errors import BadInputError
 from rag_pipeline.client import Options
-from rag_pipeline.front.openai.bodies import Body, ChatBody, CompletionBody, Document, parse_body
+from rag_pipeline.conversation import Conversation, read_conversation, read_prompt
+from rag_pipeline.front.openai.bodies import Body, ChatBody, CompletionBody, parse_body
+from rag_pipeline.front.openai.rows import Row
 from rag_pipeline.front.refusal import RefusalError
 
 # The presets' limits.max_request_bytes, and more than any of their rows takes in JSON. No setting raises
@@ -16,38 +19,58 @@ _MAX_ROWS_SIZE = 2 * MAX_BODY_BYTES
 _ENTRY_SIZE = 64  # what a list's entry counts for, so that millions of empty ones are too many
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class ApiRequest:
-    questions: list[str]
-    documents: list[Document] | None
+    id: str  # the reply's, which is also Triton's id of the request
+    callers_id: str
+    question_field: str
+    passage_field: str  # where the passages came from, if any did
+    rows: list[Row]
     options: dict[str, Any]
     is_streamed: bool
     streams_usage: bool
 
-    @property
-    def passages(self) -> list[str] | None:
-        return None if self.documents is None else [heading(one) + one.text for one in self.documents]
+    def write_titles_into_text(self) -> None:
+        self.rows = [row.with_titles_in_text() for row in self.rows]
 
 
-def heading(document: Document) -> str:
-    title = document.title
-    return f"{title}: " if title and title.strip() and document.text.strip() else ""
-
-
-def read_request(data: bytes, question_field: str) -> ApiRequest:
+def read_request(data: bytes, question_field: str, callers_id: str = "") -> ApiRequest:
     """`question_field` is "messages" or "prompt"."""
-    body: Body
-    if question_field == "messages":
-        body = chat = parse_body(ChatBody, data)
-        questions = [_last_user_message(chat.messages)]
-    else:
-        body = completion = parse_body(CompletionBody, data)
-        questions = completion.prompt
-    if body.stream and len(questions) > 1:
-        raise RefusalError(400, f"prompt has {len(questions)} entries, and a stream takes 1.", "prompt")
-    _check_size(body, len(questions))
-    usage = bool(body.stream_options.include_usage)
-    return ApiRequest(questions, body.documents, _options(body), body.stream, usage)
+    is_chat = question_field == "messages"
+    body = parse_body(ChatBody, data) if is_chat else parse_body(CompletionBody, data)
+    count = 1 if isinstance(body, ChatBody) else len(body.prompt)
+    if body.stream and count > 1:
+        raise RefusalError(400, f"prompt has {count} entries, and a stream takes 1.", "prompt")
+    _check_size(body, count)
+    try:
+        rows = _rows(body)
+    except BadInputError as error:
+        raise RefusalError(400, str(error), question_field) from None
+    return ApiRequest(
+        ("chatcmpl-" if is_chat else "cmpl-") + uuid.uuid4().hex,
+        callers_id,
+        question_field,
+        question_field if body.documents is None else "documents",
+        rows,
+        _options(body),
+        body.stream,
+        bool(body.stream_options.include_usage),
+    )
+
+
+def _rows(body: ChatBody | CompletionBody) -> list[Row]:
+    if body.documents is None:
+        read = (
+            [read_conversation(body.messages)]
+            if isinstance(body, ChatBody)
+            else map(read_prompt, body.prompt)
+        )
+        return [Row(one, one.context, one.titles) for one in read]
+    texts, titles = [one.text for one in body.documents], [one.title or "" for one in body.documents]
+    if isinstance(body, ChatBody):
+        headed = [f"{title}: {text}" if title else text for title, text in zip(titles, texts, strict=True)]
+        return [Row(read_conversation(body.messages, headed), texts, titles)]
+    return [Row(Conversation(prompt), texts, titles) for prompt in body.prompt]
 
 
 def _options(body: Body) -> dict[str, Any]:
@@ -68,22 +91,3 @@ def _check_size(body: Body, rows: int) -> None:
             f"the limit is {_MAX_ROWS_SIZE:,}; split it."
         )
         raise RefusalError(413, message, code="request_too_large")
-
-
-def _last_user_message(messages: list[Any]) -> str:
-    for message in reversed(messages):
-        if isinstance(message, dict) and message.get("role") == "user":
-            content = message.get("content")
-            return content if isinstance(content, str) else "\n".join(map(_text_part, _parts(content)))
-    raise RefusalError(400, "messages has none with the role user; send the question in one.", "messages")
-
-
-def _parts(content: Any) -> list[Any]:
-    return content if isinstance(content, list) else [content]
-
-
-def _text_part(part: Any) -> str:
-    if isinstance(part, dict) and part.get("type") == "text" and isinstance(text := part.get("text"), str):
-        return text
-    message = f"The user's content holds {reprlib.repr(part)}; the model reads only parts of the type text."
-    raise RefusalError(400, message, "messages", "unsupported_value")

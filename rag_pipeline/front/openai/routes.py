@@ -1,23 +1,17 @@
 """/v1."""
 
-import asyncio
 import contextlib
 import json
 import time
-from collections.abc import AsyncGenerator
 from functools import partial
 
 from aiohttp import web
 
-from rag_pipeline.client import Answer, AsyncClient, PipelineError
-from rag_pipeline.client.tracing import traced
-from rag_pipeline.front.bodies import BodyReader
-from rag_pipeline.front.json_guards import SLICE_BYTES
+from rag_pipeline.front.openai.asking import Asker
 from rag_pipeline.front.openai.bodies import MODEL, check_model
-from rag_pipeline.front.openai.errors import as_refusal
 from rag_pipeline.front.openai.replies import ChatReply, CompletionReply, Json, Reply
-from rag_pipeline.front.openai.requests import MAX_BODY_BYTES, read_request
-from rag_pipeline.front.refusal import json_response
+from rag_pipeline.front.openai.requests import ApiRequest
+from rag_pipeline.front.refusal import RefusalError, json_response
 
 _STREAM_HEADERS = {
     "Content-Type": "text/event-stream",
@@ -27,9 +21,8 @@ _STREAM_HEADERS = {
 
 
 class OpenAiRoutes:
-    def __init__(self, client: AsyncClient, bodies: BodyReader) -> None:
-        self._client = client
-        self._bodies = bodies.at_most(MAX_BODY_BYTES, "the most that /v1 takes")
+    def __init__(self, asker: Asker) -> None:
+        self._asker = asker
         self._model = {
             "id": MODEL,
             "object": "model",
@@ -41,8 +34,8 @@ class OpenAiRoutes:
         return [
             web.get("/v1/models", self._list_models),
             web.get("/v1/models/{model:.+}", self._show_model),
-            web.post("/v1/completions", partial(self._complete, CompletionReply)),
-            web.post("/v1/chat/completions", partial(self._complete, ChatReply)),
+            web.post("/v1/completions", partial(self._complete, "prompt", CompletionReply)),
+            web.post("/v1/chat/completions", partial(self._complete, "messages", ChatReply)),
         ]
 
     async def _list_models(self, _: web.Request) -> web.Response:
@@ -52,26 +45,15 @@ class OpenAiRoutes:
         check_model(request.match_info["model"])
         return json_response(self._model)
 
-    async def _complete(self, kind: type[Reply], request: web.Request) -> web.StreamResponse:
-        read = partial(read_request, body := await self._bodies.read(request), kind.question_field)
-        asked = read() if len(body) <= SLICE_BYTES else await asyncio.to_thread(read)
-        reply, passages = kind(asked), asked.passages
-        try:
-            with traced(reply.id, callers_id(request)):
-                if asked.is_streamed:
-                    items = self._client.stream(asked.questions[0], passages, **asked.options)
-                    return await self._stream(request, reply, items)
-                contexts = None if passages is None else [passages] * len(asked.questions)
-                answers = await self._client.ask_many(asked.questions, contexts, **asked.options)
-        except PipelineError as error:
-            raise as_refusal(error, kind.question_field, self._client.transport.url) from None
-        return json_response(reply.whole(answers))
+    async def _complete(self, field: str, kind: type[Reply], request: web.Request) -> web.StreamResponse:
+        reply = kind(asked := await self._asker.read(request, field))
+        if asked.is_streamed:
+            return await self._stream(request, asked, reply)
+        return json_response(reply.whole(await self._asker.answers(asked)))
 
-    async def _stream(
-        self, request: web.Request, reply: Reply, items: AsyncGenerator[str | Answer, None]
-    ) -> web.StreamResponse:
+    async def _stream(self, request: web.Request, asked: ApiRequest, reply: Reply) -> web.StreamResponse:
         response = web.StreamResponse(headers=_STREAM_HEADERS)
-        async with contextlib.aclosing(items):
+        async with contextlib.aclosing(self._asker.stream(asked)) as items:
             first = await anext(items)  # before the headers, so that a refusal has its own status
             with contextlib.suppress(ConnectionError):
                 await response.prepare(request)
@@ -80,14 +62,9 @@ class OpenAiRoutes:
                     async for item in items:
                         await response.write(_events(*reply.chunks(item)))
                     await response.write(b"data: [DONE]\n\n")
-                except PipelineError as error:
-                    refusal = as_refusal(error, reply.question_field, self._client.transport.url)
+                except RefusalError as refusal:
                     await response.write(_events(refusal.for_openai()))
         return response
-
-
-def callers_id(request: web.Request) -> str:
-    return request.headers.get("X-Request-Id", "").encode("ascii", "backslashreplace").decode()
 
 
 def _events(*bodies: Json) -> bytes:

@@ -1,0 +1,1 @@
+"""The question page, for people who use no terminal."""
