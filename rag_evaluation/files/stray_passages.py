@@ -3,7 +3,6 @@
 import contextlib
 import re
 from collections.abc import Iterator
-from statistics import median_high
 from typing import Any
 
 from rag_evaluation.files.columns import Located, listed, plain_name
@@ -39,7 +38,7 @@ class StrayPassages:
 
     def columns(self, file: str) -> list[str]:
         """Those that hold passages under a known name. Long text under any other name is an error."""
-        long = [name for name, verdicts in self._verdicts.items() if verdicts and median_high(verdicts)]
+        long = [name for name, verdicts in self._verdicts.items() if 2 * sum(verdicts) >= len(verdicts) > 0]
         if known := [name for name in long if plain_name(name) in _PASSAGE_NAMES]:
             return known
         if long:
