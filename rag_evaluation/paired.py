@@ -15,7 +15,7 @@ _MORE_QUESTIONS = (2, 3, 5, 10, 20, 50, 100)
 
 @dataclass(frozen=True, slots=True)
 class PairedDifference:
-    """The new bundle against the old, in F1 points out of 100."""
+    """The new bundle against the old, in points out of 100."""
 
     questions: int
     wins: int
@@ -28,7 +28,7 @@ class PairedDifference:
 
 
 def paired_difference(old: Sequence[float], new: Sequence[float], max_loss: float | None) -> PairedDifference:
-    """`old` and `new` hold each question's F1, from 0 to 1."""
+    """`old` and `new` hold each question's score, from 0 to 1."""
     gains = [round(100 * (after - before), 9) for before, after in zip(old, new, strict=True)]
     wins, losses = sum(gain > 0 for gain in gains), sum(gain < 0 for gain in gains)
     interval = mean_interval(gains, _POSSIBLE)

@@ -81,6 +81,7 @@ class QuestionFile:
     def __init__(self, path: str | Path, options: ReadOptions | None = None) -> None:
         options = options or ReadOptions()
         self.name, self._columns = name_of(path), options.columns
+        self.searches = False  # set where the rows go to a repository with an index
         self._has_replies = self._has_passages = False
         with contextlib.ExitStack() as stack:
             self._raw_rows = _reader(stack.enter_context(open_bytes(path)), path, options, stack)
@@ -102,7 +103,7 @@ class QuestionFile:
                 located = self._locate(raw.names)
                 identity = _identity(raw, located, number)
                 question = _question(raw, located, identity, place)
-                if question.context is None and self._has_passages:
+                if question.context is None and self._has_passages and not self.searches:
                     question = replace(question, context=(), omits_context=True)
                 yield replace(question, titles=None) if ("titles", "") in self._columns.chosen else question
             except RowError as error:

@@ -31,6 +31,19 @@ class Prediction:
     precision: Share | None  # answers that are right
     right_kept: Share | None  # right answers that are not withheld
     unanswerable_refused: Share | None
+    # Of all questions. A refusal is right, and scores 100, only where there is no answer.
+    right: Share | None
+    f1: float
+
+
+@dataclass(frozen=True, slots=True)
+class Kind:
+    """The questions that have one value in the column `kind`."""
+
+    kind: str | None
+    right: Share | None
+    f1: float | None
+    at_contract: Prediction
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,17 +51,22 @@ class Evaluation:
     """Every figure but the predictions is with nothing withheld."""
 
     bundle_id: str
+    model: str
+    index_id: str | None
     questions: int
     answerable: int
     unanswerable: int
+    right: Share | None  # of all questions
     # Out of 100, on the answerable questions.
     f1: float | None
     f1_interval: Interval | None
     exact_match: float | None
     exact_match_interval: Interval | None
     unanswerable_refused: Share | None
+    document_retrieved: Share | None  # of the questions that were asked of an index and name a document
     passage_read: Share | None  # of the questions whose answering passage is known
     right_when_read: Share | None
+    uncalibrated: int  # answers whose confidence was not fitted
     auroc: float | None
     calibration_error: float | None
     calibration: list[CalibrationBin]
@@ -57,6 +75,8 @@ class Evaluation:
     at_target: Prediction | None
     at_contract: Prediction | None  # None where the repository gives no confidence
     thresholds: list[Threshold]
+    kinds: list[Kind]
+    failed: Sequence[str]  # why the server refused each row that is left out
     rows: Sequence[Judged]
 
     def to_json(self) -> str:
@@ -67,7 +87,13 @@ class Evaluation:
         return json.dumps({"format_version": FORMAT_VERSION, **fields}, indent=2)
 
 
-def evaluate(rows: Sequence[Judged], contract_threshold: float, target_precision: float | None) -> Evaluation:
+def evaluate(
+    rows: Sequence[Judged],
+    contract_threshold: float,
+    target_precision: float | None,
+    model: str,
+    failed: Sequence[str] = (),
+) -> Evaluation:
     """`rows` were asked with a `min_confidence` of 0."""
     answerable = [row for row in rows if row.is_answerable]
     f1 = [100 * row.f1 for row in answerable]
@@ -78,16 +104,21 @@ def evaluate(rows: Sequence[Judged], contract_threshold: float, target_precision
     chosen = None if target_precision is None else lowest_reaching(table, target_precision)
     return Evaluation(
         bundle_id=rows[0].answer.bundle_id,
+        model=model,
+        index_id=next((row.answer.index_id for row in rows if row.answer.index_id), None),
         questions=len(rows),
         answerable=len(answerable),
         unanswerable=len(rows) - len(answerable),
+        right=_share([row.is_right for row in rows]),
         f1=fmean(f1) if f1 else None,
         f1_interval=mean_interval(f1, (0, 100)) if f1 else None,
         exact_match=100 * exact.share if exact else None,
         exact_match_interval=(100 * exact.interval[0], 100 * exact.interval[1]) if exact else None,
         unanswerable_refused=_share([not row.is_given for row in rows if not row.is_answerable]),
+        document_retrieved=_share([r.document_retrieved for r in rows if r.document_retrieved is not None]),
         passage_read=_share([row.passage_read for row in rows if row.passage_read is not None]),
         right_when_read=_share([row.is_right for row in rows if row.passage_read]),
+        uncalibrated=sum(row.is_given and row.answer.calibrated is False for row in rows),
         auroc=auroc(confidence, right),
         calibration_error=expected_calibration_error(confidence, right),
         calibration=calibration_bins(confidence, right),
@@ -96,6 +127,8 @@ def evaluate(rows: Sequence[Judged], contract_threshold: float, target_precision
         at_target=predict(rows, chosen.min_confidence) if chosen else None,
         at_contract=None if rows[0].answer.confidence is None else predict(rows, contract_threshold),
         thresholds=table,
+        kinds=_kinds(rows, contract_threshold),
+        failed=failed,
         rows=rows,
     )
 
@@ -108,7 +141,25 @@ def predict(rows: Sequence[Judged], min_confidence: float) -> Prediction:
         precision=_share([row.is_right for row, kept in pairs if kept]),
         right_kept=_share([kept for row, kept in pairs if row.is_right and row.is_given]),
         unanswerable_refused=_share([not kept for row, kept in pairs if not row.is_answerable]),
+        right=_share([row.is_right if kept else not row.is_answerable for row, kept in pairs]),
+        f1=100 * fmean(row.f1 if kept else not row.is_answerable for row, kept in pairs),
     )
+
+
+def _kinds(rows: Sequence[Judged], contract_threshold: float) -> list[Kind]:
+    groups: dict[str | None, list[Judged]] = {}
+    for row in rows:
+        groups.setdefault(row.question.kind, []).append(row)
+    return [
+        Kind(
+            kind,
+            _share([row.is_right for row in group]),
+            fmean(f1) if (f1 := [100 * row.f1 for row in group if row.is_answerable]) else None,
+            predict(group, contract_threshold),
+        )
+        for kind, group in sorted(groups.items(), key=lambda pair: (pair[0] is None, pair[0] or ""))
+        if groups.keys() != {None}
+    ]
 
 
 def _share(flags: Sequence[bool]) -> Share | None:

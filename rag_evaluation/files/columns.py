@@ -26,7 +26,7 @@ _RANKS = {
         "referencecontexts",
     ),
     "answers": (f"answers?|reference|{_TRUTHS.pattern}", "target"),
-    "aliases": ("answeraliases",),
+    "answer_aliases": ("answeraliases",),
     "titles": ("titles",),
     "id": ("id", "questionid", "qid"),
     "gold": ("gold", "supportingfacts", "referencecontexts"),

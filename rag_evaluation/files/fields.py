@@ -62,7 +62,7 @@ def answers(raw: RawRow, located: Located) -> tuple[str, ...] | None:
     columns = list(_columns(raw, located, "answers"))
     given = [_text(text, "answers").strip() for _, value in columns for text in _answers(value)]
     given = [text for text in given if text.casefold().rstrip(".") != _NO_ANSWER]
-    found = (*filter(None, given), *texts(raw, located, "aliases"))
+    found = (*filter(None, given), *texts(raw, located, "answer_aliases"))
     return found or (() if columns and not given else None)
 
 

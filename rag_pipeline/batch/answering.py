@@ -5,18 +5,23 @@ import itertools
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass
 from queue import SimpleQueue
-from typing import TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
+from rag_evaluation.judging import is_right
 from rag_evaluation.questions import BadRow, Question
 from rag_evaluation.scoring import exact_match, token_f1
 from rag_generator.errors import BadInputError, EngineError, UnavailableError
+from rag_generator.request import Answer
 from rag_pipeline.batch.formats import Result
 from rag_pipeline.client import Client, Options
 from rag_pipeline.client.transport import ServerFullError
+
+if TYPE_CHECKING:
+    from rag_pipeline.reader import Reader
 
 Row = Question | BadRow
 In = TypeVar("In")
@@ -67,18 +72,25 @@ def answer_in_order(
             work.put(None)
 
 
-def answer_row(client: Client, row: Row, options: Options) -> Result:
+def answer_row(client: "Client | Reader", row: Row, options: Options) -> Result:
     """One request a row, so that a bad row fails alone. The server batches them itself."""
     if isinstance(row, BadRow):
         return {"id": row.id, "error": row.message}
-    patience = time.monotonic() + client.transport.timeout
+    try:
+        return {"id": row.id, **dataclasses.asdict(ask_row(client, row, options))}
+    except (BadInputError, EngineError) as error:
+        return {"id": row.id, "error": str(error)}
+
+
+def ask_row(client: "Client | Reader", row: Question, options: Mapping[str, Any]) -> Answer:
+    started = time.monotonic()
     while True:
         try:
-            return {"id": row.id, **dataclasses.asdict(client.ask(row.question, row.context, **options))}
+            return client.ask(row.question, row.context, titles=row.titles, **options)
         except (BadInputError, EngineError) as error:
-            return {"id": row.id, "error": f"{row.place}: {error}"}
+            raise type(error)(f"{row.place}: {error}") from None
         except ServerFullError:  # batch work can wait longer than the client's few tries
-            if time.monotonic() > patience:
+            if not isinstance(client, Client) or time.monotonic() - started > client.transport.timeout:
                 raise
 
 
@@ -89,6 +101,8 @@ class Tally:
     labelled: int = 0
     from_memory: int = 0
     withheld: int = 0
+    uncalibrated: int = 0
+    right: int = 0
     exact: float = 0
     f1: float = 0
 
@@ -96,10 +110,13 @@ class Tally:
         self.rows += 1
         self.failed += "error" in result
         self.withheld += result.get("method", "").endswith("low_confidence")
-        self.from_memory += isinstance(row, Question) and row.context is None and "error" not in result
+        self.uncalibrated += result.get("calibrated") is False and bool(result["raw_output"])
+        if isinstance(row, Question) and row.context is None and "error" not in result:
+            self.from_memory += not result.get("index_id")
         if isinstance(row, Question) and row.answers is not None:
             self.labelled += 1
             if "error" not in result:  # a failed row scores 0
+                self.right += is_right(row, result["text_output"], result.get("quote") or "")
                 self.exact += exact_match(result["text_output"], row.answers)
                 self.f1 += token_f1(result["text_output"], row.answers)
 
@@ -112,4 +129,8 @@ class Tally:
         if self.labelled:
             exact, f1 = (100 * total / self.labelled for total in (self.exact, self.f1))
             text += f" Exact match {exact:.1f}, F1 {f1:.1f}, over {self.labelled} with answers."
+            text += f" {self.right} of those are right ({self.right / self.labelled:.1%})."
+        if self.uncalibrated:
+            text += f" In {self.uncalibrated} rows the confidence was not fitted,"
+            text += " so it is no chance of being right."
         return text

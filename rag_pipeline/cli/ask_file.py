@@ -1,13 +1,10 @@
 """`rag-pipeline ask --input`."""
 
 import contextlib
-import json
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-
-import numpy as np
 
 from rag_evaluation.questions import QuestionFile, ReadOptions
 from rag_generator.errors import BadInputError
@@ -15,7 +12,6 @@ from rag_pipeline.batch.answering import Row, Tally, answer_in_order, answer_row
 from rag_pipeline.batch.formats import Result, json_line
 from rag_pipeline.cli.progress import note, track
 from rag_pipeline.client import Client, Options
-from rag_pipeline.client.tensors import request_tensors
 
 _FAILURES_SHOWN = 20
 
@@ -43,9 +39,12 @@ def ask_file(job: FileJob, connection: contextlib.AbstractContextManager[Client]
         client = stack.enter_context(connection)
         if job.options:
             client.ask("Are these options valid?", [], **job.options)  # one error, not one for every row
+        described = client.describe()
+        index_id = (described.get("index") or {}).get("index_id", "")
+        source.searches = bool(index_id)
         rows: Iterable[tuple[Row, Result | None]] = ((row, None) for row in source)
         if output is not None:
-            if kept := output.check(source, _bundle_id(client)):
+            if kept := output.check(source, described["manifest"]["bundle_id"], index_id):
                 note(f"Resuming: {kept} of {total} answers are already in {output.path}.")
             rows = output.with_saved(source)
         tally = Tally()
@@ -80,12 +79,6 @@ def _check_output(source: Path, output: Path) -> None:
             raise BadInputError(f"--output {output} is not a plain file; name one, or leave the option out.")
         if output.samefile(source):
             raise BadInputError(f"--output {output} is the input file; name another.")
-
-
-def _bundle_id(client: Client) -> str:
-    inputs = {**request_tensors(["describe"], None, {}), "describe": np.array([[True]])}
-    description = client.transport.infer("rag_t5", inputs, ["description"])["description"]
-    return str(json.loads(description.item())["manifest"]["bundle_id"])
 
 
 @contextlib.contextmanager

@@ -1,18 +1,20 @@
 """`rag-pipeline eval`."""
 
+import functools
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from rag_evaluation import wording
-from rag_evaluation.judged import Judged, judge
+from rag_evaluation.judged import Judged
 from rag_evaluation.questions import Question
 from rag_evaluation.report import Evaluation
 from rag_evaluation.report import evaluate as evaluate_rows
-from rag_generator.errors import BadInputError, UnavailableError
-from rag_pipeline.batch.answering import answer_in_order
+from rag_generator.errors import BadInputError, PipelineError
+from rag_pipeline.batch.answering import ask_row
+from rag_pipeline.batch.judged_run import JudgedRun
 from rag_pipeline.cli import progress
 from rag_pipeline.cli.connection import CacertOption, HeaderOption
 from rag_pipeline.cli.local_server import (
@@ -28,8 +30,12 @@ from rag_pipeline.cli.question_files import ColumnOption, EncodingOption, read_q
 from rag_pipeline.cli.signals import raise_on_signals
 from rag_pipeline.cli.slots import JsonOption, secrets_in
 from rag_pipeline.cli.tables import plain_text, print_table, report_console
-from rag_pipeline.client.client import DEFAULT_TIMEOUT
+from rag_pipeline.client.client import DEFAULT_TIMEOUT, Client
+from rag_pipeline.rollout.description import Description
 from rag_pipeline.rollout.slot import Slot
+
+if TYPE_CHECKING:
+    from rag_pipeline.reader import Reader
 
 
 def evaluate(
@@ -59,7 +65,7 @@ def evaluate(
 
     Try: rag-pipeline eval questions.jsonl --repository models --target-precision 0.9 --html eval.html
 
-    An answer is right at a token F1 of 0.5 or more. A row whose answers are [] is unanswerable.
+    A row whose answers are [] is unanswerable. With an index, rows need no passages.
     """
     raise_on_signals()
     connection = chosen_server(
@@ -76,10 +82,17 @@ def evaluate(
     if html is not None:
         check_page(html, files)
     with connection as client:
-        slot = Slot("The server", client.transport, secrets_in(url, header) if url else [])
-        report = _measure(slot, questions, target, concurrency)
+        run = _run_on(client, secrets_in(url, header) if url else [], concurrency)
+        if target is not None and not run.options:
+            raise BadInputError(wording.NO_CONFIDENCE)
+        rows, errors = _answer(run, questions)
+    described = run.described
+    model = f"{described.model_name} ({described.manifest.precision})"
+    report = evaluate_rows(rows, described.min_confidence, target, model, list(map(str, errors)))
     if as_json:
         print(report.to_json())
+        for caution in wording.cautions(report):
+            progress.note(caution)
         if target is not None or report.at_contract is None:
             progress.note(wording.conclusion(report))
     else:
@@ -88,6 +101,8 @@ def evaluate(
         from rag_pipeline.pages.evaluation import render_page  # Matplotlib is slow to import
 
         write_page(html, render_page(report))
+    if errors:
+        raise errors[0]
 
 
 def _labelled(file: Path, questions: Sequence[Question]) -> list[Question]:
@@ -102,35 +117,39 @@ def _labelled(file: Path, questions: Sequence[Question]) -> list[Question]:
             f"{file}: {missing} of {len(questions)} rows have no answers, and are left out. "
             "For a question that the passages do not answer, write []."
         )
-    if bare := sum(question.context is None for question in labelled):
-        progress.note(f"{file}: {bare} rows have no context, so the model answers them from memory.")
     return labelled
 
 
-def _measure(slot: Slot, questions: Sequence[Question], target: float | None, concurrency: int) -> Evaluation:
+def _run_on(client: "Client | Reader", secrets: list[str], concurrency: int) -> JudgedRun:
+    """With nothing withheld, every threshold can be predicted."""
+    options = {"min_confidence": 0.0}
+    if not isinstance(client, Client):
+        described = Description.model_validate(client.describe())
+        return JudgedRun(functools.partial(ask_row, client), described, options, concurrency)
+    slot = Slot("The server", client.transport, secrets)  # whose requests set off no alert
     described = slot.probe()
-    # With nothing withheld, every threshold can be predicted.
-    options = {"min_confidence": 0.0} if slot.gives_confidence() else {}
-    if target is not None and not options:
-        raise BadInputError(wording.NO_CONFIDENCE)
+    return JudgedRun(slot.answer, described, options if slot.gives_confidence() else {}, concurrency)
 
-    def ask(question: Question) -> Judged:
-        answer = slot.answer(question, options)
-        if answer.bundle_id != described.manifest.bundle_id:
-            raise UnavailableError(
-                f"Two bundles answer at {slot.url}: {described.manifest.bundle_id[:12]} and "
-                f"{answer.bundle_id[:12]}. Name one replica, or wait until the rollout is over."
-            )
-        return judge(question, answer)
 
-    answered = answer_in_order(((question, None) for question in questions), ask, concurrency)
-    rows = [row for _, row in progress.track(answered, "Answering", len(questions))]
-    return evaluate_rows(rows, described.min_confidence, target)
+def _answer(run: JudgedRun, questions: list[Question]) -> tuple[list[Judged], list[PipelineError]]:
+    if run.described.index_id:
+        questions = [question.for_index() for question in questions]
+    elif bare := sum(question.context is None for question in questions):
+        progress.note(f"{bare} rows have no context, and there is no index, so each is a whole prompt.")
+    run.check(questions)
+    results = list(progress.track(run.results(questions), "Answering", len(questions)))
+    errors = [result for result in results if isinstance(result, PipelineError)]
+    if len(errors) == len(results):
+        raise errors[0]
+    return [result for result in results if isinstance(result, Judged)], errors
 
 
 def _print(report: Evaluation) -> None:
     console = report_console()
-    console.print(plain_text(f"Bundle {report.bundle_id[:12]}, on {report.questions} questions"), end="\n\n")
+    console.print(plain_text(f"{wording.subject(report)}: {wording.headline(report)}."), soft_wrap=True)
+    console.print(wording.as_served(report), end="\n\nWith nothing withheld:\n", soft_wrap=True)
     print_table(console, wording.MEASURE_HEADS, wording.measures(report))
+    print_table(console, wording.KIND_HEADS, wording.kinds(report))
     print_table(console, wording.PREDICTION_HEADS, wording.predictions(report))
-    console.print(wording.conclusion(report), soft_wrap=True)
+    for line in (*wording.cautions(report), wording.conclusion(report)):
+        console.print(plain_text(line), soft_wrap=True)

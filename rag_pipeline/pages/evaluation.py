@@ -7,6 +7,7 @@ from matplotlib.ticker import PercentFormatter
 
 from rag_evaluation import wording
 from rag_evaluation.intervals import share_interval
+from rag_evaluation.judged import Judged
 from rag_evaluation.report import Evaluation
 from rag_pipeline.pages.drawing import BLUE, GREEN, GREY, ORANGE, plot
 from rag_pipeline.pages.rendering import render
@@ -26,11 +27,18 @@ def render_page(report: Evaluation) -> str:
         "evaluation.html",
         report=report,
         wording=wording,
+        place_of=_place_of,
         curve=curve,
         calibration=calibration,
         wrong=len(wrong),
         mistakes=wrong[:_MOST_MISTAKES],
     )
+
+
+def _place_of(row: Judged) -> tuple[int, int, int]:
+    """The citation. A yes or a no has only its quotation."""
+    answer = row.answer
+    return answer.source if answer.source[0] >= 0 else answer.quote_source or answer.source
 
 
 def _draw_curve(report: Evaluation, axes: Axes) -> None:

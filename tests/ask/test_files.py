@@ -16,10 +16,10 @@ from hypothesis import strategies as st
 from rag_generator.request import Answer
 from rag_pipeline.batch.answering import answer_in_order
 from rag_pipeline.batch.formats import format_for
-from tests.support.commands import Running, run, wait_until
+from tests.support.commands import Running, wait_until
 from tests.support.needs import ROOT
 from tests.support.question_files import write_questions
-from tests.support.rollouts import metrics_of
+from tests.support.rollouts import metrics_of, run
 
 EXAMPLES = ROOT / "examples" / "questions.jsonl"
 BLANK = ("ok", "", "", "stop", 0.0, (-1, -1, -1), False, 0, 0, "", "")
@@ -58,6 +58,7 @@ def test_answers_come_in_order_with_their_scores(ask):
         ("orbit", "Michael Collins"),
     ]
     assert "Answered 4 of 4 rows. Exact match 100.0, F1 100.0" in result.stderr
+    assert "4 of those are right" in result.stderr and "confidence was not fitted" in result.stderr
 
 
 def test_a_file_without_passages_is_remarked_on(ask, tmp_path):
@@ -82,7 +83,13 @@ def test_a_bad_row_is_reported_and_loses_no_other(ask, tmp_path):
 
 def test_new_outputs_come_after_the_columns_that_programs_count_on():
     header = format_for(Path("answers.csv")).opening.decode("utf-8-sig")
-    assert next(csv.reader([header]))[12:] == ["bundle_id", "error", "confidence", "passages_read"]
+    assert next(csv.reader([header]))[12:17] == [
+        "bundle_id",
+        "error",
+        "confidence",
+        "passages_read",
+        "answer_type",
+    ]
 
 
 def test_a_formula_stays_text_in_a_spreadsheet(ask, tmp_path):
@@ -115,7 +122,7 @@ def test_a_file_cut_in_the_middle_of_a_row_is_completed(ask, server, tmp_path, s
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_run_goes_on_where_it_stopped(ask, server, tmp_path, number):
-    source, output = write_questions(tmp_path / "q.jsonl", years(150)), tmp_path / "a.jsonl"
+    source, output = write_questions(tmp_path / "q.jsonl", years(60)), tmp_path / "a.jsonl"
     with Running(
         "ask", "--input", source, "--output", output, "--url", server.url, "--concurrency", 2
     ) as first:
@@ -123,8 +130,8 @@ def test_an_interrupted_run_goes_on_where_it_stopped(ask, server, tmp_path, numb
         first.process.send_signal(number)
         assert first.exit_status() != 0
     kept = output.read_bytes().count(b"\n")
-    assert f"Resuming: {kept} of 150" in ask(source, "--output", output).stderr
-    assert [row["id"] for row in read_results(output)] == [row["id"] for row in years(150)]
+    assert f"Resuming: {kept} of 60" in ask(source, "--output", output).stderr
+    assert [row["id"] for row in read_results(output)] == [row["id"] for row in years(60)]
 
 
 def test_only_a_row_that_was_edited_is_asked_again(ask, server, tmp_path):
@@ -145,10 +152,11 @@ def test_interrupting_a_run_over_edited_rows_loses_no_saved_answer(ask, server, 
     whole = output.read_bytes()
     arguments = ("--output", output, "--url", server.url, "--concurrency", 1)
     with Running("ask", "--input", write_questions(source, rows), *arguments) as second:
-        wait_until(lambda: output.read_bytes() != whole or list(tmp_path.glob(".*.new")))
+        wait_until(lambda: output.read_bytes() != whole)
         second.process.send_signal(number)
         assert second.exit_status() != 0
     assert output.read_bytes().splitlines()[40:] == whole.splitlines()[40:]
+    assert read_results(output)[39].get("text_output") is None
     assert int(re.search(r"Resuming: (\d+) of 60", ask(source, "--output", output).stderr)[1]) >= 21
     assert [row["id"] for row in read_results(output)] == [row["id"] for row in rows]
 

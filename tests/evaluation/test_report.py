@@ -1,17 +1,20 @@
 """Answers of known worth, through `evaluate` and onto the page."""
 
+import functools
 import json
+from dataclasses import replace
 
 import pytest
 
+from rag_evaluation import report as reporting
 from rag_evaluation import wording
 from rag_evaluation.judged import judge
 from rag_evaluation.questions import Question
-from rag_evaluation.report import evaluate
 from rag_generator.request import Answer
 from rag_pipeline.pages.evaluation import render_page
-from tests.support.pages import MARKUP, Page
+from tests.support.pages import MARKUP, Page, chromium, layout_faults
 
+evaluate = functools.partial(reporting.evaluate, model="google/flan-t5-base (int8)")
 PASSAGES = ("The market sells wool.", "The mill opened in 1887.")
 
 
@@ -27,7 +30,7 @@ def row(text, confidence, answers=("1887",), read=(0, 1), passages=PASSAGES, gol
 
 ROWS = [
     row("1887", 0.95),
-    row("in 1887", 0.85),  # an F1 of 2/3 is right, and not exact
+    row("in 1887", 0.85),  # right, and not exact
     row("wool", 0.9, read=(0,)),
     row("", 0.4),
     row("wool", 0.3, answers=()),
@@ -96,3 +99,74 @@ def test_the_page_leads_with_the_surest_mistake_and_keeps_text_as_text():
     assert page.is_inert() and page.text.count(MARKUP) == 5
     assert page.text.index("confidence 0.970") < page.text.index("confidence 0.900")
     assert "The market sells <mark>wool</mark>." in html and "(3 of 3)" in page.text
+
+
+def changed(judged, question=None, **answer):
+    return judge(replace(judged.question, **question or {}), replace(judged.answer, **answer))
+
+
+def test_the_headline_counts_as_compare_does():
+    """At 0.88, the second row is withheld though right, and the fifth is withheld rightly."""
+    report = evaluate(ROWS, 0.88, None)
+    assert (report.right.count, report.right.total) == (3, 6) and report.rows[5].is_right
+    assert (report.at_contract.right.count, report.at_contract.f1) == (3, 50)
+    assert wording.headline(evaluate(ROWS, 0.5, None)) == "66.7% right, of 6 questions"
+
+
+def test_figures_are_broken_down_by_kind():
+    rows = [changed(one, {"kind": kind}) for one, kind in zip(ROWS, ("a", "b", "b", None), strict=False)]
+    assert wording.kinds(evaluate(rows, 0.88, None)) == [
+        ("a", "1", "100.0%", "100.0%", "100.0%", "100.0%"),
+        ("b", "2", "0.0%", "50.0%", "0.0%", "50.0%"),
+        ("(none)", "1", "0.0%", "0.0%", "-", "0.0%"),
+    ]
+    assert evaluate(ROWS, 0, None).kinds == []
+
+
+UNSURE = (
+    [row("1887", 0.95)] * 30 + [row("1887", 0.45)] * 14 + [row("wool", 0.45)] * 10 + [row("wool", 0.35)] * 9
+)
+
+
+def test_a_lower_threshold_that_seems_to_reach_the_target_is_marked_and_explained():
+    report = evaluate(UNSURE, 0, 0.8)
+    assert report.min_confidence == 0.949
+    assert "At 0.4, 81.5% are right, but that may be luck" in wording.conclusion(report)
+    assert [cells[0] for cells in wording.predictions(report) if "not sure" in cells[-1]] == ["0.4"]
+
+
+def test_a_confidence_that_was_not_fitted_is_said_to_be_so():
+    fitted, raw = (changed(ROWS[0], calibrated=flag) for flag in (True, False))
+    assert wording.cautions(evaluate([fitted], 0, None)) == []
+    assert "The confidence was not fitted" in Page(render_page(evaluate([raw], 0, None))).text
+    assert "of 1 answers was not fitted" in wording.cautions(evaluate([raw, fitted], 0, None))[0]
+
+
+def searched(label):
+    retrieved = tuple(json.dumps({"document": f"town/{n}.md", "text": p}) for n, p in enumerate(PASSAGES))
+    return changed(ROWS[2], {"context": None, "document": label}, retrieved=retrieved, index_id="cd" * 32)
+
+
+@pytest.mark.parametrize(
+    ("label", "found"),
+    [("town/1.md", True), ("1.md", True), ("docs\\town\\1.md", True), ("town/1", True), ("farm/1.md", False),
+     ("11.md", False), (None, None)],
+)  # fmt: skip
+def test_whether_the_answering_document_was_retrieved(label, found):
+    assert (searched(label).document_retrieved, searched(label).passage_read) == (found, False)
+
+
+def test_every_kind_of_page_can_be_read_on_a_laptop_and_a_phone():
+    kinds = ("short", "unanswerable", "multi_hop comparison (2024)", None)
+    mixed = [changed(one, {"kind": kinds[n % 4]}, calibrated=False) for n, one in enumerate(ROWS * 2)]
+    reports = {
+        "reached": evaluate(UNSURE, 0.4, 0.8),
+        "missed": evaluate(mixed, 0.5, 0.99, failed=[f"q.jsonl, line 2: {'x' * 200}"]),
+        "index": evaluate([searched("farm/" + "long-name" * 12), searched("1.md")], 0, None),
+        "bare": evaluate([row("wool", None, read=None)], 0, None),
+    }
+    with chromium() as browser:
+        for name, report in reports.items():
+            html = render_page(report)
+            assert layout_faults(browser, html, f"eval-{name}") == []
+            assert html.index("google/flan-t5-base (int8)", html.index("<body>")) < html.index("<h1>")

@@ -26,13 +26,14 @@ def run(*arguments):
     arguments = ["rag-pipeline", *map(str, arguments)]
     with (
         mock.patch("sys.argv", arguments),
-        contextlib.redirect_stdout(io.StringIO()) as stdout,
+        contextlib.redirect_stdout(io.TextIOWrapper(io.BytesIO(), "utf-8")) as stdout,
         contextlib.redirect_stderr(io.StringIO()) as stderr,
         mock.patch("signal.signal"),  # a command's handlers would outlive it here
         pytest.raises(SystemExit) as ending,
     ):
         main()
-    return subprocess.CompletedProcess(arguments, ending.value.code, stdout.getvalue(), stderr.getvalue())
+    stdout.seek(0)
+    return subprocess.CompletedProcess(arguments, ending.value.code, stdout.read(), stderr.getvalue())
 
 
 def report_of(*arguments):
