@@ -4,7 +4,8 @@ import re
 
 from rag_documents.formats.html_blocks import HEADINGS, Element
 
-_NEVER = {"head", "title", "script", "style", "template", "noscript", "svg", "iframe", "object", "canvas"}
+# Not <head> itself: on a page that leaves out <body>, lxml keeps <main> and its like in there.
+_NEVER = {"title", "script", "style", "template", "noscript", "svg", "iframe", "object", "canvas"}
 _NEVER |= {"audio", "video", "select", "textarea", "nav", "search", "dialog", "del", "s", "strike"}
 _ROLES = {"navigation", "search", "contentinfo", "menu", "menubar", "dialog", "alertdialog", "doc-toc"}
 _HIDDEN = re.compile(

@@ -45,9 +45,10 @@ def read(html):
             "<div class='has-sidebar'><p>Text with <a href=x>a link</a> in it.</div>",
             "Text with a link in it.",
         ),
+        ("<meta charset=utf-8><title>T</title><nav>Home</nav><main><p>One</main><p>Two", "One\n\nTwo"),
         ("", ""),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_structure_becomes_markdown(html, markdown):
     assert read(html).markdown == markdown
