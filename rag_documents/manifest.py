@@ -36,8 +36,12 @@ class IndexManifest:
         return [name for name, passages_hash in self.passages.items() if passages_hash == nothing]
 
     def write(self, folder: Path) -> None:
-        fields = {"format_version": FORMAT_VERSION, "index_id": self.index_id, **dataclasses.asdict(self)}
-        (folder / MANIFEST).write_bytes(json.dumps(fields, indent=1).encode() + b"\n")
+        fields = {
+            "format_version": FORMAT_VERSION,
+            "index_id": self.index_id,
+        }
+        fields |= {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        (folder / MANIFEST).write_bytes(json.dumps(fields).encode() + b"\n")
 
     @classmethod
     def read(cls, folder: Path) -> Self:

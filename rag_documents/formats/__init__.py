@@ -1,8 +1,8 @@
 """A file's bytes -> a `Document`. Each format's library is imported only when a file needs it."""
 
 import importlib
+import os
 import re
-from pathlib import PurePath
 
 from rag_documents.document import Document
 
@@ -23,10 +23,14 @@ _SIGNATURES = {
 }
 
 
+def suffix_of(name: str) -> str:
+    return os.path.splitext(name)[1].lower()
+
+
 def format_of(name: str, data: bytes = b"") -> str:
     """By the file's first bytes where they tell, and else by its suffix. Anything else is tried as text."""
-    signed = (found for found, start in _SIGNATURES.items() if re.match(start, data, re.IGNORECASE))
-    return next(signed, None) or FORMATS.get(PurePath(name).suffix.lower(), "plain")
+    signed = (found for found, start in _SIGNATURES.items() if data and re.match(start, data, re.IGNORECASE))
+    return next(signed, None) or FORMATS.get(suffix_of(name), "plain")
 
 
 def read_document(name: str, data: bytes, encoding: str | None = None) -> Document:

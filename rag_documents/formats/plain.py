@@ -16,7 +16,11 @@ def text_of(data: bytes, encoding: str | None) -> str:
 
 
 def read(data: bytes, encoding: str | None) -> Document:
-    text, title = _EMBEDDED_FILE.sub("data:", text_of(data, encoding)), None
+    return document_of(text_of(data, encoding))
+
+
+def document_of(text: str) -> Document:
+    text, title = _EMBEDDED_FILE.sub("data:", text), None
     if front := _FRONT_MATTER.match(text):  # its fields stay, as a paragraph: one may be an answer
         text, title = f"\n{front['fields']}{text[front.end() :]}", _TITLE.search(front["fields"])
     return Document(text, "line", range(1, text.count("\n") + 2), title[1] if title else "")
