@@ -3,7 +3,7 @@ OUT ?= model_repository
 QUESTIONS ?= ../shared/data/nq.jsonl ../shared/data/aws.jsonl
 BIN := .venv/bin
 
-.PHONY: run setup setup-dev engines bundle serve lint test acceptance test-gpu check-plans bench configs default-id lock
+.PHONY: run setup setup-dev engines bundle index serve lint test acceptance test-gpu check-plans bench configs default-id lock
 
 # $(call quoted,VARIABLE) is its value as one shell word; $(call option,--flag,VARIABLE) is empty when unset.
 quoted = '$(subst ','\'',$($(1)))'
@@ -15,8 +15,11 @@ BUILD = $(BIN)/rag-pipeline build $(strip \
 	$(call option,--timing-cache,TIMING_CACHE) $(call option,--eval,EVAL) $(call option,--max-loss,MAX_LOSS) \
 	$(call option,--tritonserver,TRITONSERVER) $(if $(FORCE),--force)) --out $(call quoted,OUT)
 
+# One question that the documents answer, and one that they do not.
+ASK = $(BIN)/rag-pipeline ask --context examples/documents --repository $(call quoted,OUT)
 run: bundle
-	$(BIN)/rag-pipeline ask "When did the bridge open?" --context examples/passage.txt --repository $(call quoted,OUT)
+	$(ASK) "What is the yearly fee of the Household plan?"
+	$(ASK) "Who founded the library?"
 
 setup:
 	@PYTHON=$(call quoted,PYTHON) sh scripts/setup.sh runtime
@@ -30,6 +33,10 @@ engines: setup
 
 bundle: setup
 	@test -e $(call quoted,OUT)/rag_t5/1/bundle || $(BUILD)
+
+index: bundle
+	$(if $(DOCUMENTS),,$(error Name a file or a folder, as in: make index DOCUMENTS=examples/documents))
+	$(BIN)/rag-pipeline index $(call quoted,DOCUMENTS) --repository $(call quoted,OUT)
 
 serve: bundle
 	exec $(BIN)/rag-pipeline serve --repository $(call quoted,OUT) $(call option,--tritonserver,TRITONSERVER)

@@ -4,7 +4,7 @@ import contextlib
 import io
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Self
 
@@ -13,8 +13,7 @@ from rag_documents.text import encoding_of
 from rag_evaluation.files.opening import name_of, open_bytes
 from rag_generator.errors import BadInputError
 
-# Bytes, of files that are held whole. A bundle takes 4 MiB of passages, unless its contract says otherwise.
-_MAX_TEXT, _MAX_PASSAGES, _MAX_TOML = 256 << 20, 32 << 20, 1 << 20
+_MAX_TEXT, _MAX_TOML = 256 << 20, 1 << 20  # bytes, of files that are held whole
 _SAMPLE = 1 << 20  # bytes; the first such block that is not plain ASCII stands for the file
 _NOT_TEXT = {
     rb"PK\x03\x04|\xd0\xcf\x11\xe0": "an Excel or Word file, or an archive; save it as CSV or plain text",
@@ -80,15 +79,6 @@ def read_text(path: str | Path, encoding: str | None = None, limit: int = _MAX_T
     """The whole file, with LF line ends."""
     with TextFile(path, encoding, limit) as file:
         return _joined(list(file.lines()), file.name)
-
-
-def read_passages(paths: Sequence[Path], encoding: str | None = None) -> list[str]:
-    """One question's passage files, whose sizes count together."""
-    passages, room = [], _MAX_PASSAGES
-    for path in paths:
-        passages.append(read_text(path, encoding, room))
-        room -= min(room, len(passages[-1]))
-    return passages
 
 
 def read_toml_text(path: str | Path) -> str:

@@ -1,17 +1,13 @@
 """`rag-pipeline ask`."""
 
-import contextlib
-import dataclasses
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from rag_evaluation.files.text import read_passages
 from rag_generator.errors import BadInputError
-from rag_pipeline.batch.formats import json_line
-from rag_pipeline.cli.ask_file import FileJob, ask_file, write_result
+from rag_pipeline.cli.ask_file import FileJob, ask_file
+from rag_pipeline.cli.ask_one import ask_one
 from rag_pipeline.cli.connection import CacertOption, HeaderOption
 from rag_pipeline.cli.local_server import (
     RepositoryOption,
@@ -21,11 +17,9 @@ from rag_pipeline.cli.local_server import (
     chosen_server,
 )
 from rag_pipeline.cli.numbers import parse_share
-from rag_pipeline.cli.progress import note, printable
 from rag_pipeline.cli.question_files import ColumnOption, EncodingOption, read_options
-from rag_pipeline.cli.remarks import remarks
 from rag_pipeline.cli.signals import raise_on_signals
-from rag_pipeline.client import Client, Options
+from rag_pipeline.client import Options
 from rag_pipeline.client.client import DEFAULT_TIMEOUT
 
 _FILE = "A file of questions"
@@ -33,11 +27,19 @@ _FILE = "A file of questions"
 
 def ask(
     question: Annotated[
-        str | None, typer.Argument(metavar="QUESTION", help="With no --context, it is the whole prompt.")
+        str | None,
+        typer.Argument(
+            metavar="QUESTION",
+            help="With no --context, the index answers it. With no index, it is the whole prompt.",
+        ),
     ] = None,
     context: Annotated[
         list[Path] | None,
-        typer.Option(metavar="FILE", help="A passage to answer from; - is standard input. May be repeated."),
+        typer.Option(
+            metavar="PATH",
+            help="A folder, or a Markdown, text, HTML, PDF or Word file, to answer from. "
+            "- is standard input. May be repeated.",
+        ),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print every output, as one JSON object.")] = False,
     source: Annotated[
@@ -81,21 +83,21 @@ def ask(
         ),
     ] = None,
 ) -> None:
-    """Answer one question from its passages, or a whole file of questions.
+    """Answer one question from your documents, or a whole file of questions.
 
-    rag-pipeline ask "When did it open?" --context passage.txt
+    rag-pipeline ask "What is the late fee?" --context examples/documents
 
     rag-pipeline ask --input questions.csv --output answers.csv
 
-    The answer alone goes to stdout. Its citation and confidence, or why there is none, go to stderr.
+    The answer alone goes to stdout. Its quotation, place and confidence, or why there is none, go to stderr.
     """
     raise_on_signals()
     if (question is None) == (source is None):
-        raise BadInputError('Give either a question, as in ask "When?" --context FILE, or --input FILE.')
+        raise BadInputError('Give either a question, as in ask "When?" --context PATH, or --input FILE.')
     for wrong, message in (
         (source and context, "--context is for one question, while each row of --input has its own"),
         (output and not source, "--output goes with --input, while one answer is printed"),
-        (column and not source, "--column goes with --input, while a passage file has no columns"),
+        (column and not source, "--column goes with --input, while a document has no columns"),
     ):
         if wrong:
             raise BadInputError(f"{message}; leave one of them out.")
@@ -119,25 +121,4 @@ def ask(
         reading = read_options(encoding, column)
         ask_file(FileJob(source, output, overwrite, concurrency, options, reading), connection)
     else:
-        _ask_one(question or "", context or [], encoding, as_json, options, connection)
-
-
-def _ask_one(
-    question: str,
-    files: Sequence[Path],
-    encoding: str | None,
-    as_json: bool,
-    options: Options,
-    connection: contextlib.AbstractContextManager[Client],
-) -> None:
-    if not question.strip():
-        raise BadInputError("The question is empty; write one.")
-    passages = read_passages(files, encoding)
-    with connection as client:
-        answer = client.ask(question, passages or None, **options)
-    if as_json:
-        write_result(json_line({"id": 1, **dataclasses.asdict(answer)}))
-        return
-    write_result(printable(answer.text_output) + "\n")
-    for remark in remarks(answer, files, passages, options.get("min_confidence")):
-        note(remark)
+        ask_one(question or "", context or [], encoding, as_json, options, connection)

@@ -2,7 +2,7 @@
 
 import collections
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from rag_documents.formats import FORMATS
@@ -32,27 +32,31 @@ def found_documents(paths: Sequence[Path]) -> Sources:
 
 def read_into(folder: Path, sources: Sources, previous: Path | None, encoding: str | None) -> Written:
     """Names each file that cannot be read, and adds it to `sources.problems`. Having no text is an error."""
-    files = track(sources.files.items(), f"Reading {counted(len(sources.files), 'file')}")
-    written = write_index(folder, files, previous, encoding)
-    sources.problems |= {sources.files[name]: cause for name, cause in written.problems.items()}
-    for path, cause in sources.problems.items():
-        note(f"Cannot read {path}: {cause}")
-    for name, cause in written.manifest.unread.items():
-        note(f"Cannot read all of {sources.files[name]}: {cause}")
+    files: Iterable[tuple[str, Path]] = sources.files.items()
+    if len(sources.files) > 1 or any(path.suffix == ".pdf" for path in sources.files.values()):
+        files = track(files, f"Reading {counted(len(sources.files), 'file')}")
+    manifest, problems, _ = written = write_index(folder, files, previous, encoding)
+    sources.problems |= {sources.files[name]: cause for name, cause in problems.items()}
+    messages = [f"Cannot read {sources.shown(path)}: {cause}" for path, cause in sources.problems.items()]
+    for name, cause in manifest.unread.items():
+        messages.append(f"Cannot read all of {sources.shown(sources.files[name])}: {cause}")
         sources.problems[sources.files[name]] = cause
-    if empty := [str(sources.files[name]) for name in written.manifest.files_without_text]:
-        note(f"No text was found in {_some(empty)}.")
-    if not written.manifest.passage_count:
-        kept = ", so the index is left as it was" if previous and previous.exists() else ""
-        raise BadInputError(f"No document with any text was found{kept}. These are read: {' '.join(FORMATS)}")
+    if empty := [sources.shown(sources.files[name]) for name in manifest.files_without_text]:
+        messages.append(f"No text was found in {_some(empty)}.")
+    kept = " The index is left as it was." if previous and previous.exists() else ""
+    if not manifest.passage_count and len(messages) == 1:
+        raise BadInputError(f"{messages[0]}{kept}")
+    for message in messages:
+        note(message)
+    if not manifest.passage_count:
+        raise BadInputError(f"No document with any text was found.{kept} These are read: {' '.join(FORMATS)}")
     return written
 
 
 def fail_for_problems(sources: Sources) -> None:
-    if sources.problems:
-        paths = [str(path) for path in sources.problems]
+    if paths := [sources.shown(path) for path in sources.problems]:
         raise BadInputError(
-            f"Left out in whole or in part, for the causes above: {_some(paths)}. Everything else was read."
+            f"Left out in whole or in part, as said above: {_some(paths)}. The rest was read."
         )
 
 

@@ -42,7 +42,7 @@ def _overview(
 ) -> None:
     """Answer questions from retrieved passages, with the same bits on every replica.
 
-    Start with: rag-pipeline ask "When did it open?" --context passage.txt
+    Start with: rag-pipeline ask "What is the late fee?" --context FOLDER
 
     Exit status: 0 fine, 1 the thing checked is wrong, 2 bad usage or input, 3 could not tell.
     """

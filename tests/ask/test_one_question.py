@@ -1,6 +1,7 @@
 import dataclasses
 import json
 import re
+import shutil
 
 import pytest
 
@@ -13,20 +14,31 @@ PASSAGE = ROOT / "examples" / "passage.txt"
 QUESTION = "When did the bridge open?"
 
 
-def test_stdout_holds_the_answer_alone_and_stderr_its_place(server, tmp_path):
+def test_stdout_holds_the_answer_alone_and_stderr_its_quotation_and_place(server, tmp_path):
     other = tmp_path / "tea.txt"
     other.write_text("Green tea is steamed.", encoding="utf-16")
     result = run("ask", QUESTION, "--context", other, "--context", PASSAGE, "--url", server.url)
     assert (result.returncode, result.stdout) == (0, "July 2000\n")
-    assert re.fullmatch(rf"Quoted from {PASSAGE}, line 1\. Confidence 0\.[5-9]\d\.\n", result.stderr)
+    quotation, place, caution = result.stderr.splitlines()
+    assert "July 2000" in quotation and quotation.removeprefix("> ") in PASSAGE.read_text("utf-8")
+    assert re.fullmatch(rf"Quoted from {PASSAGE}, line 1\. Confidence 0\.[5-9]\d\.", place)
+    assert caution.startswith("The confidence was not fitted")
 
 
-def test_a_withheld_answer_is_said_to_be_so(server):
+def test_a_folder_is_searched_and_a_file_that_cannot_be_read_loses_no_other(server, tmp_path):
+    folder = shutil.copytree(ROOT / "examples" / "documents", tmp_path / "library")
+    (folder / "rules.pdf").write_bytes(b"")
+    result = run("ask", "What is the late fee?", "--context", "library", "--url", server.url, cwd=tmp_path)
+    assert (result.returncode, result.stdout[:2]) == (2, "£2")
+    assert 'Quoted from library/returns.html, line 11, under "Late returns".' in result.stderr
+    assert "Cannot read library/rules.pdf: it is damaged" in result.stderr
+
+
+def test_a_refusal_gives_both_figures_and_the_likeliest_place(server):
     result = run("ask", QUESTION, "--context", PASSAGE, "--url", server.url, "--min-confidence", "1")
     assert (result.returncode, result.stdout) == (0, "\n")
-    assert re.fullmatch(
-        r"No answer: .* withheld, .* of 0\.\d\d is under 1.0 \(low_confidence.*\n", result.stderr
-    )
+    assert re.match(r"No answer: .* withheld, .* of 0\.\d\d is under the threshold of 1.00 ", result.stderr)
+    assert f"The likeliest place is {PASSAGE}, line 1:\n> " in result.stderr
 
 
 def test_json_has_the_output_tensors_names_over_either_protocol(server):

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 from rag_evaluation.files.columns import Columns
 from rag_evaluation.files.list_cells import parse_cell
-from rag_evaluation.files.text import read_passages
+from rag_evaluation.files.text import read_text
 from rag_evaluation.questions import ReadOptions, read_questions
 from rag_generator.errors import BadInputError
 
@@ -339,9 +339,8 @@ def test_parquet_without_its_extra_names_the_extra(read, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
-def test_passages_are_bounded_together_and_once_unpacked(tmp_path, monkeypatch, pack):
-    monkeypatch.setattr("rag_evaluation.files.text._MAX_PASSAGES", 1000)
+def test_a_text_is_bounded_once_unpacked(tmp_path, pack):
     (path := tmp_path / "passage").write_bytes(pack(b"a" * 600))
-    assert read_passages([path]) == ["a" * 600]
+    assert read_text(path, limit=600) == "a" * 600
     with pytest.raises(BadInputError, match="too large: there is room for 400 bytes"):
-        read_passages([path, path])
+        read_text(path, limit=400)
