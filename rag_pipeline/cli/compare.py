@@ -32,11 +32,14 @@ def compare(
             metavar="SHARE", help="For a deliberate upgrade: pass if this share of answers stays the same."
         ),
     ] = _SAME_BITS,
-    max_f1_loss: Annotated[
+    max_loss: Annotated[
         str,
         typer.Option(
+            "--max-loss",
+            "--max-f1-loss",
             metavar="POINTS",
-            help="For a new model: pass if it is shown to lose no more F1 than this on the labelled --input.",
+            help="For a new model or documents: pass if the share of right answers to the labelled --input "
+            "is shown to fall by no more than this.",
         ),
     ] = _OFF,
     as_json: JsonOption = False,
@@ -58,7 +61,7 @@ def compare(
     Exit status: 0 traffic may move, 1 it may not, 2 bad usage or input, 3 could not tell.
     """
     least = None if min_agreement == _SAME_BITS else parse_share(min_agreement, "--min-agreement")
-    most = None if max_f1_loss == _OFF else parse_points(max_f1_loss, "--max-f1-loss")
+    most = None if max_loss == _OFF else parse_points(max_loss, "--max-loss")
     files = [] if input_file == _GOLDEN else [Path(input_file)]
     questions = read_question_file(files[0], encoding, column) if files else None
     options = CompareOptions(questions, least, sample, concurrency, most)

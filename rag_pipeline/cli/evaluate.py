@@ -128,7 +128,7 @@ def _run_on(client: "Client | Reader", secrets: list[str], concurrency: int) -> 
         return JudgedRun(functools.partial(ask_row, client), described, options, concurrency)
     slot = Slot("The server", client.transport, secrets)  # whose requests set off no alert
     described = slot.probe()
-    return JudgedRun(slot.answer, described, options if slot.gives_confidence() else {}, concurrency)
+    return JudgedRun(slot.answer, described, {} if "confidence" in slot.lacks() else options, concurrency)
 
 
 def _answer(run: JudgedRun, questions: list[Question]) -> tuple[list[Judged], list[PipelineError]]:

@@ -10,7 +10,7 @@ def parse_share(text: str, option: str) -> float:
 
 
 def parse_points(text: str, option: str) -> float:
-    return _parse_number(text, 100, f"{option} is {text!r}; give F1 points from 0 to 100, such as 2.")
+    return _parse_number(text, 100, f"{option} is {text!r}; give points from 0 to 100, such as 2.")
 
 
 def _parse_number(text: str, most: float, complaint: str) -> float:

@@ -5,11 +5,12 @@ from rich.text import Text
 
 from rag_pipeline.cli.tables import plain_text, print_table, report_console
 from rag_pipeline.rollout.check import CheckReport
-from rag_pipeline.rollout.comparison import Comparison, Said
-from rag_pipeline.rollout.figures import headline, measures, shortened
+from rag_pipeline.rollout.comparison import ChangedAnswer, Comparison, Said
+from rag_pipeline.rollout.figures import differing_outputs, headline, measures, shortened, sureness
 from rag_pipeline.rollout.matrix import DEFAULTS
 
 _MOST_ROWS = 10
+_MOST_FILES = 50
 _MOST_TRACES = 3
 _GOOD = ("same", "accepted", "passed", "ok")
 
@@ -43,13 +44,21 @@ def print_comparison(report: Comparison) -> None:
         for mode in report.modes
     )
     print_table(console, ("Mode", "Same answer", "Same bits", "Extracted, blue", "Extracted, green"), modes)
+    if outputs := differing_outputs(report):
+        console.print(outputs, end="\n\n", soft_wrap=True)
     if not by_quality:
         _print_changes(console, report)
-    odd = [(item.slot, str(item.id), item.mode, item.problem) for item in report.inconsistencies]
-    print_table(console, ("Inconsistent", "Question", "Mode", "Problem"), odd, _MOST_ROWS)
+    files = [(f.name, f.change, str(f.retrieved), str(f.changed_answers)) for f in report.changed_files]
+    print_table(
+        console, ("File", "Change", "Questions that retrieved it", "Answers changed"), files, _MOST_FILES
+    )
+    odd = [
+        (item.slot, str(item.id), item.question, item.mode, item.problem) for item in report.inconsistencies
+    ]
+    print_table(console, ("Inconsistent", "Id", "Question", "Mode", "Problem"), odd, _MOST_ROWS)
     if report.verdict != "same" and not by_quality:
         for trace in report.traces[:_MOST_TRACES]:
-            console.print(plain_text(f"Question {trace.id} ({trace.mode})", "bold"))
+            console.print(plain_text(f"Question {trace.id} ({trace.mode}): {trace.question}", "bold"))
             console.print(
                 *(plain_text(f"  {line}") for line in trace.sentences()), "", sep="\n", soft_wrap=True
             )
@@ -76,23 +85,38 @@ def _print_judged(console: Console, report: Comparison) -> None:
             _said(item.blue),
             _said(item.green),
             "(no answer)" if item.answers == () else " | ".join(dict.fromkeys(item.answers or ())),
+            *_files(report, item),
         )
         for item in report.listed_changes
     )
-    print_table(console, ("Green is", "Id", "Question", "blue", "green", "Expected"), rows)
+    print_table(
+        console, ("Green is", "Id", "Question", "blue", "green", "Expected", *_files_head(report)), rows
+    )
 
 
 def _print_changes(console: Console, report: Comparison) -> None:
-    # An upgrade is judged by the answers under the defaults, so none of those is left out.
+    # An upgrade or new documents are judged by the answers under the defaults, so none of those is left out.
     judged = sum(item.mode == DEFAULTS.name for item in report.changed_answers)
-    most = _MOST_ROWS if report.min_agreement is None else max(judged, _MOST_ROWS)
-    rows = [(str(a.id), a.mode, a.question, _said(a.blue), _said(a.green)) for a in report.changed_answers]
-    print_table(console, ("Changed", "Mode", "Question", "blue", "green"), rows, most)
+    most = max(judged, _MOST_ROWS) if report.is_upgrade or report.changed_files else _MOST_ROWS
+    rows = [
+        (str(a.id), a.mode, a.question, _said(a.blue), _said(a.green), *_files(report, a))
+        for a in report.changed_answers
+    ]
+    print_table(console, ("Changed", "Mode", "Question", "blue", "green", *_files_head(report)), rows, most)
+
+
+def _files_head(report: Comparison) -> list[str]:
+    return ["Because of"] if report.changed_files else []
+
+
+def _files(report: Comparison, item: ChangedAnswer) -> list[str]:
+    return [", ".join(item.files) or "no changed file"] if report.changed_files else []
 
 
 def _said(said: Said) -> str:
-    status = "withheld" if said.is_withheld else said.status
-    return said.text_output if status == "ok" else f"{said.text_output} ({status})".lstrip()
+    if said.withheld is not None:
+        return f"(withheld {said.withheld!r}: {sureness(said)})"
+    return said.text_output if said.status == "ok" else f"{said.text_output} ({said.status})".lstrip()
 
 
 def _word(word: str) -> Text:

@@ -9,6 +9,7 @@ from urllib.parse import unquote, urlsplit
 
 import typer
 
+from rag_pipeline.api_key import read_key
 from rag_pipeline.cli.connection import connect, parse_headers
 from rag_pipeline.rollout.slot import Slot
 
@@ -28,7 +29,8 @@ def open_slot(
 def secrets_in(url: str, headers: list[str] | None) -> list[str]:
     """Each credential, in the forms in which a server might quote it."""
     values = list(parse_headers(headers).values())
-    secrets = [*values, *(value.rpartition(" ")[2] for value in values)]  # also without "Bearer"
+    without_scheme = [value.rpartition(" ")[2] for value in values]  # such as "Bearer"
+    secrets = [read_key() or "", *values, *without_scheme]
     address = urlsplit(url if "://" in url else f"http://{url}")
     if address.password:
         pair = unquote(f"{address.username}:{address.password}")

@@ -59,6 +59,18 @@ def compare_facts(blue: Description, green: Description) -> list[Fact]:
     return sorted(facts, key=lambda fact: order.index(fact.topic))
 
 
+def interface_fact(blue_lacks: Sequence[str], green_lacks: Sequence[str]) -> Fact:
+    """Callers lose nothing by a tensor that is new, so only one that green has lost is a cause."""
+    shown = (", ".join(names) or None for names in (blue_lacks, green_lacks))
+    return _fact(
+        "versions",
+        "tensors that it lacks",
+        next(shown),
+        next(shown),
+        counts=not set(green_lacks) <= set(blue_lacks),
+    )
+
+
 def causes_of(facts: Sequence[Fact]) -> list[str]:
     return [cause for cause in CAUSES if any(fact.is_cause and fact.topic == cause for fact in facts)]
 

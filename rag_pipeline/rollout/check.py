@@ -68,6 +68,8 @@ def check(
         if not quick:
             report.findings.append(_tokenizer(slot, described))
             report.findings += _answers(slot, described, min_extracted, progress)
+            if described.index:
+                report.findings.append(_search(slot, described))
     except (SlotError, SlotFailures) as failure:
         error = failure.errors[0] if isinstance(failure, SlotFailures) else failure
         report.findings.append(
@@ -109,8 +111,13 @@ def _at_load(component: ReportedComponent, described: Description) -> Finding:
 
 def _tokenizer(slot: Slot, described: Description) -> Finding:
     golden = described.golden
-    expected = [(Question(repr(probe.text), probe.text), probe.ids) for probe in golden.probes if probe.ids]
-    if golden.product_version == described.runtime.product_version:  # another may choose passages better
+    is_same_release = golden.product_version == described.runtime.product_version
+    # A bare text is the whole prompt only where there is no index for it to search.
+    bare = [] if described.index else golden.probes
+    expected = [(Question(repr(probe.text), probe.text), probe.ids) for probe in bare if probe.ids]
+    # Another release may choose passages better, so its prompts stand in only where nothing else can.
+    fault: Grade = "failed" if is_same_release or expected else "warning"
+    if is_same_release or not expected:
         prompts = zip(described.golden_questions(), golden.answers, strict=True)
         expected += [(question, answer.input_ids[:-1]) for question, answer in prompts]
     compared, room = 0, described.limit("max_input_tokens") - 1  # less the end token
@@ -122,7 +129,7 @@ def _tokenizer(slot: Slot, described: Description) -> Finding:
             if fork := first_fork(read[:-1], wanted):
                 return Finding(
                     "tokenizer",
-                    "failed",
+                    fault,
                     f"Token {fork.position} of {question.id} is {fork.blue or 'missing'}, "
                     f"but the bundle records {fork.green or 'none'}.",
                 )
@@ -182,6 +189,25 @@ def _golden_answers(described: Description, cases: Sequence[Case], replies: Repl
             "run `rag-pipeline build --force` here, and judge the result with `rag-pipeline compare`."
         )
     return Finding("golden answers", "failed" if changed else "warning", " ".join(told))
+
+
+def _search(slot: Slot, described: Description) -> Finding:
+    """Questions with no context reach the described index through both ensembles."""
+    questions = described.index_questions()
+    for number, question in enumerate(questions):
+        whole, streamed = (
+            slot.ask(Case(number, mode, question)).answer for mode in (DEFAULTS, DEFAULTS.streamed())
+        )
+        for answer in (whole, streamed):
+            if answer.index_id is None:
+                fault = "Its replies do not say where an answer is from. Pull or index the repository again."
+                return Finding("search", "failed", fault)
+            if answer.index_id != described.index_id:
+                other = f"Index {answer.index_id}" if answer.index_id else "A server with no index"
+                return Finding("search", "failed", f"{other} answers at this URL too.")
+        if whole != streamed:
+            return Finding("search", "failed", f"{question.question!r} gets another reply when streamed.")
+    return Finding("search", "ok", f"{len(questions)} questions with no context searched this index.")
 
 
 def _mode(cases: Sequence[Case], replies: Replies, least: float) -> Finding:

@@ -8,6 +8,7 @@ from typing import Literal, get_args
 from rag_evaluation.paired import PairedDifference
 from rag_pipeline.rollout.causes import CAUSES, Fact, causes_of
 from rag_pipeline.rollout.divergence import Divergence
+from rag_pipeline.rollout.documents import ChangedFile
 from rag_pipeline.rollout.matrix import DEFAULTS
 
 FORMAT_VERSION = 1
@@ -16,15 +17,24 @@ Verdict = Literal["same", "accepted", "drift", "worse", "broken", "unknown"]
 Change = Literal["worse", "better", "tie"]
 
 
+def is_withheld(method: str) -> bool:
+    return method.endswith("low_confidence")
+
+
 @dataclass(slots=True)
 class SlotResult:
     url: str
     bundle_id: str | None = None
     error: str | None = None
-    f1: float | None = None  # out of 100, over the questions that have answers
+    f1: float | None = None  # out of 100, over the labelled questions, as served
     exact_match: float | None = None
     seconds_alone: list[float] = field(default_factory=list)  # of the questions asked with the defaults
     seconds_under_load: list[float] = field(default_factory=list)
+    model: str | None = None
+    index_id: str | None = None
+    right: float | None = None  # out of 100, like `f1`
+    withheld: int | None = None  # by min_confidence, of the questions asked with the defaults
+    lacks: list[str] = field(default_factory=list)  # inputs and outputs of this release that it does not have
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +42,7 @@ class ModeResult:
     mode: str
     questions: int
     same_answers: int
-    same_bits: int  # every output but the bundle id is equal, the digest of the logits included
+    same_bits: int  # every output but the ids is equal, the digest of the logits included
     blue_extracted: float
     green_extracted: float
 
@@ -42,12 +52,15 @@ class Said:
     text_output: str
     status: str
     method: str = ""
-    confidence: float | None = None  # None from a repository that gives none
+    confidence: float | None = None  # None, here and below, from a server that lacks the output
     f1: float | None = None  # out of 100; None where the question is unlabelled
-
-    @property
-    def is_withheld(self) -> bool:
-        return self.method.endswith("low_confidence")
+    right: bool | None = None
+    withheld: str | None = None  # what the model wrote, where min_confidence held it back
+    threshold: float | None = None
+    calibrated: bool | None = None
+    quote: str | None = None
+    document: str | None = None
+    location: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +71,8 @@ class ChangedAnswer:
     blue: Said
     green: Said
     answers: tuple[str, ...] | None
-    change: Change | None = None  # green's F1 against blue's
+    change: Change | None = None  # by which of the two is right
+    files: list[str] = field(default_factory=list)  # the changed files behind it
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +84,7 @@ class Inconsistency:
     mode: str
     problem: str
     changes_answer: bool
+    question: str = ""
 
 
 @dataclass(slots=True)
@@ -87,8 +102,11 @@ class Comparison:
     changed_answers: list[ChangedAnswer] = field(default_factory=list)
     inconsistencies: list[Inconsistency] = field(default_factory=list)
     traces: list[Divergence] = field(default_factory=list)
-    max_f1_loss: float | None = None
+    max_f1_loss: float | None = None  # --max-loss
     quality: PairedDifference | None = None  # over the labelled questions, asked with the defaults
+    differing_outputs: dict[str, int] = field(default_factory=dict)  # in how many cases each differs
+    changed_files: list[ChangedFile] = field(default_factory=list)
+    searches: int = 0  # how many of the questions that are judged have no context, and so search an index
 
     @property
     def is_upgrade(self) -> bool:
@@ -118,7 +136,7 @@ class Comparison:
             return f"To keep blue's answers: {remedies}"
         return (
             f"If that is a mistake: {remedies} "
-            "If it is an upgrade, judge it with --max-f1-loss or --min-agreement."
+            "If it is an upgrade, judge it with --max-loss or --min-agreement."
         )
 
     @property

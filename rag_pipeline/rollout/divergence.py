@@ -44,6 +44,7 @@ class Divergence:
     logit_gaps: list[float]  # for each step that both slots reached with the same tokens behind it
     swapped_tokens: Fork | None
     prompt_tokens: Fork | None
+    question: str = ""
 
     def sentences(self) -> list[str]:
         logits = (

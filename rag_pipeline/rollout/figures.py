@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from rag_pipeline.rollout.comparison import Comparison, SlotResult
+from rag_pipeline.rollout.comparison import Comparison, Said, SlotResult
 
 _HEADLINES = {
     "same": "The slots are the same",
@@ -18,7 +18,7 @@ _HEADLINES = {
 
 
 def headline(report: Comparison) -> str:
-    if report.verdict == "unknown" and report.quality and not (report.blue.error or report.green.error):
+    if report.verdict == "unknown" and report.quality and report.quality.outcome == "undecided":
         return "Too few questions to tell"
     return _HEADLINES[report.verdict]
 
@@ -37,14 +37,37 @@ def measures(report: Comparison) -> list[tuple[str, str, str]]:
     """Rows of a name, blue's value and green's, for whatever was measured."""
     readers: dict[str, Callable[[SlotResult], str | None]] = {
         "URL": lambda slot: slot.url,
+        "Model": lambda slot: slot.model,
         "Bundle": lambda slot: slot.bundle_id and shortened(slot.bundle_id),
-        "F1": lambda slot: None if slot.f1 is None else f"{slot.f1:.1f}",
-        "Exact match": lambda slot: None if slot.exact_match is None else f"{slot.exact_match:.1f}",
+        "Index": lambda slot: (
+            shortened(slot.index_id) if report.blue.index_id or report.green.index_id else None
+        ),
+        "Right, as served": lambda slot: None if slot.right is None else f"{slot.right:.1f}%",
+        "F1, as served": lambda slot: None if slot.f1 is None else f"{slot.f1:.1f}",
+        "Exact match, as served": lambda slot: (
+            None if slot.exact_match is None else f"{slot.exact_match:.1f}"
+        ),
+        "Withheld": lambda slot: (
+            None if slot.withheld is None else f"{slot.withheld} of {report.modes[0].questions}"
+        ),
         "Alone, p50 / p95": lambda slot: _percentiles(slot.seconds_alone),
         "Under load, p50 / p95": lambda slot: _percentiles(slot.seconds_under_load),
     }
     rows = ((name, read(report.blue), read(report.green)) for name, read in readers.items())
     return [(name, blue, green) for name, blue, green in rows if blue and green]
+
+
+def sureness(said: Said) -> str:
+    """Empty where there is no answer to be sure of, or the server gives no confidence."""
+    if said.confidence is None or not (said.text_output or said.withheld):
+        return ""
+    below = f", below {said.threshold:.3g}" if said.withheld and said.threshold else ""
+    return f"confidence {said.confidence:.3f}{' (not fitted)' if said.calibrated is False else ''}{below}"
+
+
+def differing_outputs(report: Comparison) -> str:
+    counts = ", ".join(f"{name} ({count})" for name, count in report.differing_outputs.items())
+    return counts and f"Outputs that differ, and in how many cases: {counts}."
 
 
 def _percentiles(seconds: Sequence[float]) -> str | None:

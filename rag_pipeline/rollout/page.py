@@ -3,7 +3,7 @@
 from rag_pipeline.pages.rendering import render
 from rag_pipeline.rollout import plots
 from rag_pipeline.rollout.comparison import Comparison
-from rag_pipeline.rollout.figures import headline, measures, shortened
+from rag_pipeline.rollout.figures import differing_outputs, headline, measures, shortened, sureness
 
 
 def render_page(report: Comparison) -> str:
@@ -16,6 +16,8 @@ def render_page(report: Comparison) -> str:
         headline=headline(report),
         measures=measures(report),
         shortened=shortened,
+        sureness=sureness,
+        differing_outputs=differing_outputs(report),
         difference=difference,
         gaps=plots.gap_plot(report.traces) if report.traces else None,
         trace_colours=plots.TRACE_COLOURS,

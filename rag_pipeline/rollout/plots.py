@@ -23,17 +23,15 @@ def difference_plot(quality: PairedDifference, max_loss: float) -> Markup:
         low, high = quality.interval
         margin = (max(high, 0) - min(low, -max_loss)) / 8
         left, right = min(low, -max_loss) - margin, max(high, 0) + margin
-        axes.axvspan(
-            left, -max_loss, color=ORANGE, alpha=0.18, linewidth=0, label="more than the allowed loss"
-        )
+        axes.axvspan(left, -max_loss, color=ORANGE, alpha=0.18, linewidth=0, label="too great a loss")
         axes.axvline(0, color=GREY, linewidth=1)
         axes.plot([low, high], [0, 0], "|-", color=GREEN, linewidth=3, markersize=12, label="95% interval")
         axes.plot(quality.difference, 0, "o", color=GREEN, markersize=9)
-        axes.set(xlim=(left, right), yticks=[], xlabel="green's F1 less blue's")
+        axes.set(xlim=(left, right), yticks=[], xlabel="right answers: green less blue, in points")
         axes.spines["left"].set_visible(False)
         axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
 
-    return plot("The difference in F1, against the allowed loss", draw, height=1.4)
+    return plot("The difference in right answers, against the allowed loss", draw, height=1.5)
 
 
 def gap_plot(traces: Sequence[Divergence]) -> Markup:
@@ -60,16 +58,15 @@ def latency_plot(report: Comparison) -> Markup:
 
     def draw(axes: Axes) -> None:
         for row, (seconds, colour) in enumerate(rows.values()):
-            shown = sorted(seconds, reverse=True)[
-                :: math.ceil(len(seconds) / _MOST_DOTS)
-            ]  # keeps the slowest
+            step = math.ceil(len(seconds) / _MOST_DOTS)
+            shown = sorted(seconds, reverse=True)[::step]  # keeps the slowest
             spread = [row + (place * 7 % 17 - 8) / 40 for place in range(len(shown))]
             axes.plot(shown, spread, ".", color=colour, alpha=0.55, markeredgewidth=0, markersize=8)
             axes.vlines(median(seconds), row - 0.35, row + 0.35, color=ORANGE, linewidth=2, zorder=3)
         axes.set_yticks(range(len(rows)), list(rows))
         axes.set_ylim(len(rows) - 0.5, -0.5)
         axes.set_xlim(left=0)
-        axes.xaxis.set_major_locator(MaxNLocator(5))
+        axes.xaxis.set_major_locator(MaxNLocator(3))
         axes.xaxis.set_major_formatter(lambda seconds, _: duration(seconds))
 
     return plot("Each slot's latencies, alone and under load", draw)

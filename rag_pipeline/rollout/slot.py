@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from rag_evaluation.questions import Question
-from rag_generator.errors import EngineError, PipelineError, UnavailableError
+from rag_generator.errors import BadInputError, EngineError, PipelineError, UnavailableError
 from rag_generator.request import Answer
 from rag_pipeline.client.tensors import read_answer, request_tensors, text_of
 from rag_pipeline.client.transport import DeadModelError, ServerFullError, Tensors, Transport
@@ -23,6 +23,7 @@ from rag_pipeline.triton.counting import GATE_REQUEST_PREFIX
 _PROBE_SECONDS = 15.0  # probes pass any queue, so a healthy server needs a small part of this
 _TRUE = np.array([[True]])
 _NO_PASSAGES = Question("probe", "Is every model there?", (), None)
+_TITLED = dataclasses.replace(_NO_PASSAGES, context=("Yes.",), titles=("Models",))
 
 
 class SlotError(PipelineError):
@@ -86,8 +87,17 @@ class Slot:
                     if time.monotonic() > patience:
                         raise
 
-    def gives_confidence(self) -> bool:
-        return self.answer(_NO_PASSAGES, {}).confidence is not None
+    def lacks(self) -> list[str]:
+        """This release's tensors that an older server or repository does not have."""
+        answer = self.answer(_NO_PASSAGES, {})
+        missing = [name for name, value in dataclasses.asdict(answer).items() if value is None]
+        try:
+            self.answer(_TITLED, {"max_tokens": 1})
+        except SlotError as error:
+            if error.exit_status != BadInputError.exit_status:
+                raise
+            missing.append("titles")
+        return missing
 
     def trace(self, question: Question, options: Mapping[str, float]) -> Trace:
         """The ids and raw logits behind an answer. They are empty where the model was never asked."""
@@ -96,8 +106,7 @@ class Slot:
             outputs = self._infer("rag_t5", inputs)
             if missing := {"input_ids", "output_ids", "logits"} - outputs.keys():
                 raise UnavailableError(f"The reply has no {min(missing)}; check that it is this pipeline.")
-        output = _tokens(outputs, "output")
-        return Trace(_tokens(outputs, "input"), output, outputs["logits"][0, : len(output)])
+        return read_trace(outputs)
 
     def _infer(
         self, model: str, inputs: Tensors, outputs: list[str] | None = None, seconds: float | None = None
@@ -143,7 +152,13 @@ class Slot:
 
 def _inputs(question: Question, options: Mapping[str, Any]) -> Tensors:
     contexts = None if question.context is None else [question.context]
-    return request_tensors([question.question], contexts, options)
+    titles = [question.titles] if question.titles else None
+    return request_tensors([question.question], contexts, options, titles)
+
+
+def read_trace(outputs: Tensors) -> Trace:
+    output = _tokens(outputs, "output")
+    return Trace(_tokens(outputs, "input"), output, outputs["logits"][0, : len(output)])
 
 
 def _tokens(outputs: Tensors, side: str) -> list[Token]:

@@ -2,9 +2,13 @@
 
 import dataclasses
 from collections.abc import Iterator, Sequence
+from statistics import median
+from typing import get_args
 
 from rag_evaluation.paired import Outcome, PairedDifference
 from rag_pipeline.rollout.comparison import Comparison, Verdict
+from rag_pipeline.rollout.documents import FileChange
+from rag_pipeline.rollout.figures import duration
 from rag_pipeline.rollout.slot import SlotError
 
 _EXIT_STATUS: dict[Verdict, int] = {
@@ -16,6 +20,9 @@ _EXIT_STATUS: dict[Verdict, int] = {
     "unknown": 3,
 }
 _BY_OUTCOME: dict[Outcome, Verdict] = {"within": "accepted", "beyond": "worse", "undecided": "unknown"}
+_FILES_NAMED = 3  # of each kind of change
+# A change in the median latency is mentioned from this ratio and these seconds on.
+_LATENCY_RATIO, _LATENCY_SECONDS = 1.5, 0.02
 
 
 def judge(report: Comparison) -> None:
@@ -34,6 +41,7 @@ def judge(report: Comparison) -> None:
         changed = len(report.changed_answers)
         effect = f"Of {total} cases, {other_bits} gave other bits and {changed} another answer."
         _conclude(report, "drift", _cause(report, other_bits), effect, _self_disagreement(report))
+    report.summary = " ".join((report.summary, *_left_out(report), *_latency(report)))
 
 
 def judge_failures(report: Comparison, errors: Sequence[SlotError]) -> None:
@@ -67,20 +75,24 @@ def _judge_upgrade(report: Comparison, other_bits: int) -> None:
     steady = not any(item.slot == "green" and item.changes_answer for item in report.inconsistencies)
     if verdict != "worse" and not (enough and steady):
         verdict = "drift"
+    elif verdict == "accepted" and "documents" in report.causes and not report.searches:
+        verdict = "unknown"
     _conclude(report, verdict, *told, _cause(report, other_bits), _self_disagreement(report))
 
 
 def _quality(report: Comparison, quality: PairedDifference) -> Iterator[str]:
     low, high = quality.interval
     yield (
-        f"F1 goes from {report.blue.f1:.1f} to {report.green.f1:.1f}, a difference of "
-        f"{quality.difference:+.1f} (95% interval {low:+.1f} to {high:+.1f})."
+        f"Right answers go from {report.blue.right:.1f}% to {report.green.right:.1f}%, a difference of "
+        f"{quality.difference:+.1f} points (95% interval {low:+.1f} to {high:+.1f})."
     )
     yield (
         f"Of {quality.questions} labelled questions, green is better on {quality.wins}, "
         f"worse on {quality.losses} and tied on {quality.ties}."
     )
-    if withheld := sum(item.change == "worse" and item.green.is_withheld for item in report.listed_changes):
+    if withheld := sum(
+        item.change == "worse" and item.green.withheld is not None for item in report.listed_changes
+    ):
         yield f"Its min_confidence withheld {withheld} of the worse ones."
     allowed = f"the allowed loss of {report.max_f1_loss:g}"
     if quality.outcome == "undecided":
@@ -95,7 +107,9 @@ def _quality(report: Comparison, quality: PairedDifference) -> Iterator[str]:
 
 def _cause(report: Comparison, other_bits: int) -> str:
     if report.causes:
-        return " ".join((f"The slots differ in: {', '.join(report.causes)}.", *_withholding(report)))
+        return " ".join(
+            (f"The slots differ in: {', '.join(report.causes)}.", *_withholding(report), *_documents(report))
+        )
     if report.blue.bundle_id != report.green.bundle_id:
         return "The bundles differ, though all that they record of their inputs agrees; suspect the build."
     if other_bits:
@@ -113,6 +127,40 @@ def _withholding(report: Comparison) -> Iterator[str]:
         yield "The confidence weights differ, so a min_confidence chosen for blue does not carry over."
     if threshold := changed.get("acceptance.min_confidence"):
         yield f"The contract's min_confidence goes from {threshold.blue} to {threshold.green}."
+
+
+def _documents(report: Comparison) -> Iterator[str]:
+    if "documents" not in report.causes:
+        return
+    for change in get_args(FileChange):
+        if names := [file.name for file in report.changed_files if file.change == change]:
+            more = f" and {len(names) - _FILES_NAMED} more" if len(names) > _FILES_NAMED else ""
+            yield f"{change.capitalize()}: {', '.join(names[:_FILES_NAMED])}{more}."
+    if not report.changed_files:
+        yield "The files are the same, but were cut into other passages."
+    if not report.modes:  # the run broke off
+        return
+    if not report.searches:
+        kind = "questions" if report.max_f1_loss is None else "labelled questions"
+        yield f"Nothing here judges the documents; give --input a file of {kind} that have no context."
+    elif untried := sum(not file.retrieved for file in report.changed_files):
+        yield f"No question retrieved {untried} of these files."
+
+
+def _left_out(report: Comparison) -> Iterator[str]:
+    for name, slot in report.slots.items():
+        if slot.lacks:
+            yield f"Left out for both, since {name} lacks them: {', '.join(slot.lacks)}."
+
+
+def _latency(report: Comparison) -> Iterator[str]:
+    blue, green = median(report.blue.seconds_alone), median(report.green.seconds_alone)
+    fast, slow = sorted((blue, green))
+    if slow >= _LATENCY_RATIO * fast > 0 and slow - fast >= _LATENCY_SECONDS:
+        yield (
+            f"Green is {slow / fast:.1f} times as {'slow' if green > blue else 'fast'}, which is not judged: "
+            f"its median latency is {duration(green)} against blue's {duration(blue)}."
+        )
 
 
 def _self_disagreement(report: Comparison) -> str:

@@ -1,9 +1,14 @@
 """Slots on a tiny random model. Its answers are nonsense, but they drift as a real model's do."""
 
+import functools
+from urllib.parse import urlsplit
+
 import pytest
 
 from rag_pipeline.launcher import Server
+from tests.support.fronts import fronted
 from tests.support.question_files import write_questions
+from tests.support.rollouts import run
 from tests.support.tiny_models import ANY_LOSS, write_tiny_t5
 
 TOWNS = ("Alder", "Birch", "Cedar", "Dogwood", "Elm", "Fir", "Gorse", "Hazel")
@@ -23,9 +28,23 @@ def questions(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def tiny(built, questions, tmp_path_factory):
+def briefly(tmp_path_factory):
+    """Options that make `compare` ask one labelled question, in every mode."""
+    file = tmp_path_factory.mktemp("questions") / "town.jsonl"
+    return "--input", write_questions(file, rows("{} dates from {}.")[:1])
+
+
+@pytest.fixture(autouse=True)
+def one_question_a_mode(monkeypatch):
+    """For `check`, which has no --sample."""
+    monkeypatch.setattr("rag_pipeline.rollout.matrix.DEFAULT_SAMPLE", 1)
+
+
+@pytest.fixture(scope="session")
+def tiny(questions, tmp_path_factory):
     """`tiny(name, ...)` builds blue's repository, but for what is named. `contract` is more TOML."""
 
+    @functools.cache
     def build(name, *, seed=0, precision="int8", max_tokens=6, contract="", passage=None, edit=None):
         folder = tmp_path_factory.mktemp(name)
         model = write_tiny_t5(folder / "model", seed=seed)
@@ -40,7 +59,9 @@ def tiny(built, questions, tmp_path_factory):
             ]
             options += ["--calibration", write_questions(folder / "calibration.jsonl", calibration)]
             options += ["--eval", questions, *ANY_LOSS]
-        return built(f"rollout-{name}", *options)
+        result = run("build", *options, "--out", folder / "repository")
+        assert result.returncode == 0, result.stderr
+        return folder / "repository"
 
     return build
 
@@ -52,10 +73,11 @@ def blue(tiny):
 
 
 @pytest.fixture(scope="session")
-def twin(tiny):
-    """Blue's bundle, with other values for settings that cannot change an answer."""
-    with Server(tiny("blue"), threads=2, env={"RAG_PIPELINE_MAX_BATCH_ROWS": "3"}) as running:
-        yield running
+def twin(blue):
+    """Blue at other addresses: behind `serve`'s front, which runs in this process."""
+    with fronted(blue) as front:
+        front.ports = {"http": urlsplit(front.url).port}
+        yield front
 
 
 @pytest.fixture(scope="session")

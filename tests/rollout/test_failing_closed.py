@@ -5,10 +5,12 @@ import subprocess
 
 import pytest
 
+from rag_pipeline.front.access import Access
+from tests.support.fronts import fronted
 from tests.support.needs import program
 from tests.support.ports import free_port
 from tests.support.question_files import write_questions
-from tests.support.rollouts import SMALL, gateway, report_of, run
+from tests.support.rollouts import gateway, report_of, run
 
 
 def test_an_unreachable_slot_replaces_an_earlier_page(blue, tmp_path):
@@ -63,7 +65,7 @@ def test_bad_usage(blue, questions, tmp_path, options, message):
     assert (result.returncode, result.stdout) == (2, "") and message in result.stderr
 
 
-def test_tls_and_credentials(blue, questions, tmp_path):
+def test_tls_and_credentials(blue, briefly, tmp_path, monkeypatch):
     names = ["-subj", "/CN=gateway", "-addext", "subjectAltName=IP:127.0.0.1"]
     make = ["req", "-x509", "-newkey", "rsa:2048", "-nodes", "-keyout", "key.pem", "-out", "cert.pem", *names]
     subprocess.run([program("openssl"), *make], cwd=tmp_path, check=True, capture_output=True)
@@ -77,7 +79,7 @@ def test_tls_and_credentials(blue, questions, tmp_path):
     trust = "--cacert", tmp_path / "cert.pem"
 
     def shown(url, *options):
-        result = run("compare", url, url, "--input", questions, *SMALL, "--html", page, *options)
+        result = run("compare", url, url, *briefly, "--html", page, *options)
         output = result.stdout + result.stderr + page.read_text(encoding="utf-8")
         assert "s3cret" not in output and "Basic bWU6" not in output
         return result.returncode, output
@@ -90,3 +92,18 @@ def test_tls_and_credentials(blue, questions, tmp_path):
         assert shown(f"https://me:s3cret@127.0.0.1:{port}", *trust)[0] == 3
         status, output = shown(url, "--header", "Authorization: Bearer s3cret-right")
         assert status == 3 and "--cacert" in output
+        for key, status in (("s3cret-right", 0), ("s3cret-wrong", 3)):
+            monkeypatch.setenv("RAG_PIPELINE_API_KEY", key)
+            assert shown(url, *trust)[0] == status
+
+
+def test_the_gate_sends_the_key_over_both_protocols(blue, briefly, monkeypatch):
+    with fronted(blue, access=Access("s3cret")) as locked:
+        commands = [
+            ("check", "--quick", locked.grpc_url),
+            ("compare", locked.url, locked.grpc_url, *briefly),
+        ]
+        for key, status in (("s3cret", 0), ("mistyped", 3)):
+            monkeypatch.setenv("RAG_PIPELINE_API_KEY", key)
+            for result in (run(*command) for command in commands):
+                assert result.returncode == status and key not in result.stdout + result.stderr

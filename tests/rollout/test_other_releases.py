@@ -96,8 +96,7 @@ EARLIER = {"golden/product_version": "0.0.1"}
         ({"golden/answers/0/status": "other", **ELSEWHERE}, "golden answers", "failed"),
     ],
 )
-def test_check_holds_a_server_to_what_was_recorded(blue, described, monkeypatch, changes, subject, outcome):
-    monkeypatch.setattr("rag_pipeline.rollout.matrix.DEFAULT_SAMPLE", 1)
+def test_check_holds_a_server_to_what_was_recorded(blue, described, changes, subject, outcome):
     with open_slot("server", blue.url, None, None, 120) as slot:
         slot.probe = lambda: changed(described, changes)
         report = check(slot)
@@ -107,8 +106,7 @@ def test_check_holds_a_server_to_what_was_recorded(blue, described, monkeypatch,
     assert report.exit_status == (outcome == "failed")
 
 
-def test_a_release_that_changes_golden_answers_gets_them_all_named_and_a_remedy(blue, described, monkeypatch):
-    monkeypatch.setattr("rag_pipeline.rollout.matrix.DEFAULT_SAMPLE", 1)
+def test_a_release_that_changes_golden_answers_gets_them_all_named_and_a_remedy(blue, described):
     changes = {f"golden/answers/{n}/text_output": f"Paris {n}" for n in range(5)}
     with open_slot("server", blue.url, None, None, 120) as slot:
         slot.probe = lambda: changed(described, changes | EARLIER)

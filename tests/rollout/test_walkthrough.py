@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import defaultdict
 from contextlib import closing
 
 import pytest
@@ -20,7 +21,10 @@ from tests.support.question_files import write_questions
 from tests.support.rollouts import ENVIRONMENT
 from tests.support.tiny_models import write_tiny_t5
 
-BUILD, *LATER_STEPS = re.findall(r"(?ms)^```sh\n(.*?)^```", (ROOT / "docs/walkthrough.md").read_text("utf-8"))
+MODEL_PART, DOCUMENTS_PART = (ROOT / "docs/walkthrough.md").read_text("utf-8").split("\n## 7. ")
+(BUILD, *LATER_STEPS), DOCUMENTS_STEPS = (
+    re.findall(r"(?ms)^```sh\n(.*?)^```", part) for part in (MODEL_PART, DOCUMENTS_PART)
+)
 
 
 def shell(script, folder):
@@ -30,11 +34,15 @@ def shell(script, folder):
     return result.stdout
 
 
-def walk_on(folder, blue):
+def on_free_ports(steps, known=()):
     program("curl")
+    ports = defaultdict(lambda: str(free_port()), known)
+    return re.sub(r"\b8\d0\d\b", lambda match: ports[match[0]], "".join(steps))
+
+
+def walk_on(folder, blue):
     (folder / "blue").symlink_to(blue.repository)
-    ports = {port: str(free_port()) for port in ("8100", "8101", "8102")} | {"8000": blue.url.split(":")[2]}
-    shown = shell(re.sub("|".join(ports), lambda match: ports[match[0]], "".join(LATER_STEPS)), folder)
+    shown = shell(on_free_ports(LATER_STEPS, {"8000": blue.url.split(":")[2]}), folder)
 
     old, new, live = (
         read_manifest(folder / name / BUNDLE_PATH).bundle_id for name in ("blue", "green", "live")
@@ -82,3 +90,21 @@ def test_with_real_weights_and_questions(server, tmp_path):
     write_questions(tmp_path / "test.jsonl", rows[1::2])
     shell(BUILD, tmp_path)
     walk_on(tmp_path, server)
+
+
+def test_a_deleted_page_is_stopped_and_named(repository, tmp_path):
+    pages = {
+        "warranty": ("How long does the warranty last?", "The warranty lasts two years."),
+        "returns": ("Within how many days can goods be returned?", "Goods can be returned within 30 days."),
+        "hours": ("When does the shop open?", "The shop opens at nine."),
+    }
+    (tmp_path / "blue").symlink_to(repository)
+    (tmp_path / "handbook").mkdir()
+    for name, (_, text) in pages.items():
+        (tmp_path / "handbook" / f"{name}.md").write_text(f"# {name.title()}\n\n{text}\n", encoding="utf-8")
+    write_questions(tmp_path / "asked.jsonl", [{"question": question} for question, _ in pages.values()])
+    shown = shell(on_free_ports(DOCUMENTS_STEPS), tmp_path)
+    print(shown)
+    assert "PASSED" in shown and shown.endswith("Traffic stays.\n")
+    assert re.search(r"defaults +How long does the warranty last\? +two years .* warranty\.md", shown)
+    assert re.search(r"(?m)^DRIFT +2 of 3 answers .* documents\. Removed: warranty\.md\.", shown)
