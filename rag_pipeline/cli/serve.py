@@ -17,7 +17,7 @@ from rag_pipeline.cli.local_server import (
 )
 from rag_pipeline.cli.progress import note, printable
 from rag_pipeline.cli.signals import Interrupted, raise_on_signals
-from rag_pipeline.front.access import choose_access, is_loopback
+from rag_pipeline.front.access import check_triton_arguments, choose_access, is_loopback
 from rag_pipeline.front.grpc_settings import take_grpc_settings
 from rag_pipeline.launcher import Server, limits
 from rag_pipeline.launcher.command import CLOSED_APIS
@@ -98,6 +98,7 @@ def serve(
         ports, address = port_numbers(holders), holders["http"].getsockname()[0]
         folder = chosen_repository(repository)
         access = choose_access(key, folder, address, guarded_elsewhere)
+        check_triton_arguments(access, triton_arguments)
         note(f"Loading {folder}...")
         server = Server(
             folder,

@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import hmac
 import ipaddress
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -14,6 +15,8 @@ from rag_pipeline.api_key import KEY_VARIABLE
 NO_KEY = f"The key is missing or wrong; send the server's {KEY_VARIABLE} as 'Authorization: Bearer KEY'."
 _REMEDY = f"Set {KEY_VARIABLE}, or pass --guarded-elsewhere if a proxy or a firewall keeps others out."
 OTHER_SITE = f"This server has an index and no key, so it answers only pages of this machine. {_REMEDY}"
+# With these, Triton itself listens beyond loopback, where the front guards nothing.
+_PAST_THE_FRONT = ("--http-address", "--grpc-address", "--allow-sagemaker", "--allow-vertex-ai")
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +48,15 @@ def choose_access(key: str | None, repository: Path, address: str, is_guarded_el
             f"{repository} has an index, so whoever can reach {address} could read its documents. {_REMEDY}"
         )
     return Access(key, is_local_only)
+
+
+def check_triton_arguments(access: Access, arguments: Sequence[str]) -> None:
+    for argument in arguments:
+        if (access.key or access.is_local_only) and argument.startswith(_PAST_THE_FRONT):
+            raise BadInputError(
+                f"--triton-arg={argument} would let callers reach Triton with no key; "
+                "leave it out, and choose the address with --host."
+            )
 
 
 def has_index(repository: Path) -> bool:

@@ -14,7 +14,7 @@ from rag_generator.errors import BadInputError, UnavailableError
 from rag_pipeline.api_key import FILE_VARIABLE, KEY_VARIABLE, take_server_key
 from rag_pipeline.client import Client
 from rag_pipeline.client.tensors import request_tensors
-from rag_pipeline.front.access import Access, choose_access
+from rag_pipeline.front.access import Access, check_triton_arguments, choose_access
 from tests.support.commands import FREE_PORTS, run, write_toy
 from tests.support.fronts import fronted
 from tests.support.witness import message, seen
@@ -131,6 +131,14 @@ def test_an_index_needs_loopback_a_key_or_another_guard(indexed, tmp_path_factor
     assert choose_access(None, write_toy(tmp_path_factory.mktemp("plain")), "0.0.0.0", False) == Access()
     result = run("serve", "--repository", indexed, "--host", "0.0.0.0", *FREE_PORTS)
     assert result.returncode == 2 and KEY_VARIABLE in result.stderr and "--guarded-elsewhere" in result.stderr
+
+
+@pytest.mark.parametrize("access", [Access(KEY), Access(is_local_only=True)])
+def test_no_flag_opens_tritons_own_ports_past_a_guard(access):
+    check_triton_arguments(access, ["--log-verbose=1"])
+    check_triton_arguments(Access(), ["--http-address=0.0.0.0"])
+    with pytest.raises(BadInputError, match=r"--http-address=0\.0\.0\.0 .* --host"):
+        check_triton_arguments(access, ["--log-verbose=1", "--http-address=0.0.0.0"])
 
 
 @pytest.mark.parametrize(
