@@ -19,9 +19,15 @@ def why_no_answer(answer: Answer) -> str:
     method = answer.method.removeprefix("beam_fallback:")
     if method != "low_confidence":
         return f"There is no answer, because {_REASONS.get(method, 'the model wrote none')}"
-    what = "token probability, which is not calibrated," if answer.calibrated is False else "confidence"
-    least = "too low" if answer.threshold is None else f"under the threshold of {100 * answer.threshold:.3g}%"
-    return f"There is no sure answer: the best one's {what} is {percent(answer.confidence or 0)}, {least}"
+    figure = percent(answer.confidence or 0)
+    if answer.calibrated:
+        best = f"the best one is {figure} likely to be right"
+    else:
+        best = f"the best one has a score of {figure} ({_unfitted(answer)})"
+    if answer.threshold is None:
+        return f"There is no sure answer: {best}, which is too low"
+    least = math.ceil(round(100 * answer.threshold, 4))  # as a float32, 0.3 is a little more than 0.3
+    return f"There is no sure answer: {best}, under the threshold of {least}%"
 
 
 def how_sure(answer: Answer) -> str:
@@ -29,8 +35,12 @@ def how_sure(answer: Answer) -> str:
         return ""
     if answer.calibrated:
         return f"{percent(answer.confidence)} likely to be right"
-    unfitted = "not calibrated" if answer.calibrated is False else "perhaps not calibrated"
-    return f"Score {percent(answer.confidence)} ({unfitted}, so not a chance of being right)"
+    return f"Score {percent(answer.confidence)} ({_unfitted(answer)}, so not a chance of being right)"
+
+
+def _unfitted(answer: Answer) -> str:
+    """A stored repository may lack the output that says."""
+    return "not calibrated" if answer.calibrated is False else "perhaps not calibrated"
 
 
 def percent(share: float) -> str:

@@ -1,9 +1,7 @@
 """The question page in Chromium, and /v1 beside it, before a real model with an index."""
 
 import contextlib
-import os
 import shutil
-from pathlib import Path
 
 import httpx
 import openai
@@ -111,7 +109,11 @@ def test_steps_tables_and_refusals_read_well_on_a_laptop_and_a_phone(tab):
     refusal = ask(tab, "How much did the Lorne tunnel cost?")
     assert "under the threshold" in refusal.locator(".refusal").inner_text()
     assert "tunnel.md" in refusal.locator("figcaption").first.inner_text()
-    assert refusal.locator("mark, .answer").count() == 0
+    assert refusal.locator("mark, .answer").count() == 0 and refusal.locator("figure:visible").count() == 1
+    for key in ("Tab", "Tab", "Tab", "Enter"):  # past Ask and Start a new conversation
+        tab.keyboard.press(key)
+    assert refusal.locator("figure:visible").count() == 3
+    tab.locator("#question").focus()
 
     steps = ask(tab, "How do I reset my password?").locator("ol > li")
     assert steps.all_inner_texts()[:2] == ["Open the sign-in page.", "Choose Forgot password."]
@@ -120,9 +122,6 @@ def test_steps_tables_and_refusals_read_well_on_a_laptop_and_a_phone(tab):
     assert table.locator("td").all_inner_texts() == ["Oslo", "210 euros", "70 euros"]
     assert "210" in table.locator("mark").inner_text()
     assert [fault for width in WIDTHS for fault in faults_at(tab, width, "question-page")] == []
-    if folder := os.environ.get("RAG_PIPELINE_TEST_SCREENSHOTS"):  # as in docs/
-        tab.set_viewport_size({"width": 800, "height": 600})
-        tab.screenshot(path=Path(folder, "question-page.png"), full_page=True)
 
 
 def test_documents_names_and_questions_stay_text(tab):
@@ -177,4 +176,4 @@ def test_the_openai_routes_answer_from_the_index(indexed, stream):
 def test_a_withheld_answers_text_gives_both_figures(indexed):
     body = {"model": "rag_pipeline", "prompt": "Who designed the Lorne tunnel?", "min_confidence": 1}
     (choice,) = httpx.post(f"{indexed.url}/v1/completions", json=body, timeout=120).json()["choices"]
-    assert f"is {int(100 * choice['rag']['confidence'])}%, under the threshold of 100% (" in choice["text"]
+    assert f"is {int(100 * choice['rag']['confidence'])}% likely to be right, under the threshold of 100% (" in choice["text"]

@@ -77,10 +77,24 @@ def test_a_refusal_gives_both_figures_and_the_best_passages_with_nothing_marked(
         ["first", "second", "third one", "fourth"], threshold=0.7, calibrated=True, **withheld, **places
     )
     assert (
-        shown["refusal"].endswith("confidence is 69%, under the threshold of 70%.") and not shown["sureness"]
+        shown["refusal"].endswith("69% likely to be right, under the threshold of 70%.") and not shown["sureness"]
     )
     texts = [quotation["blocks"][0]["text"] for quotation in shown["quotations"]]
     assert texts == [("", "", "third"), ("", "", "second"), ("", "", "fourth")]
+
+
+@pytest.mark.parametrize(
+    ("confidence", "threshold", "words"),
+    [(0.5689, 0.569, "56% (not calibrated), under the threshold of 57%"), (0.1, 0.30000001, "of 30%")],
+)
+def test_a_withheld_answer_never_seems_to_reach_the_threshold(confidence, threshold, words):
+    withheld = {"status": "no_answer", "method": "low_confidence", "calibrated": False}
+    assert words in view(confidence=confidence, threshold=threshold, **withheld)["refusal"]
+
+
+def test_a_passage_that_is_shown_in_part_says_so():
+    shown = view(["word " * 200, "Short."], status="no_answer", method="abstention", source=(-1, -1, -1))
+    assert [quotation["is_cut"] for quotation in shown["quotations"]] == [True, False]
 
 
 def test_a_guess_says_that_it_is_one():

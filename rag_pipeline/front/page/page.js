@@ -30,7 +30,7 @@ function addItem(parent, { number, text }) {
   return parent.lastChild.appendChild(item);
 }
 
-function quotation({ blocks, document: file, location }) {
+function quotation({ blocks, is_cut, document: file, location }) {
   const quote = element("blockquote");
   let open = []; // the list items that later blocks may belong to, outermost first
   for (const block of blocks) {
@@ -41,22 +41,25 @@ function quotation({ blocks, document: file, location }) {
     else if (block.kind === "item") open.push({ depth, node: addItem(parent, block) });
     else parent.append(written(block.kind === "code" ? "pre" : "p", block.kind, ...marked(block.text)));
   }
+  if (is_cut) quote.append(element("p", "faint", "…"));
   return element("figure", "", quote, file && element("figcaption", "", element("cite", "", file), `, ${location}`));
 }
 
 function card(typed, view) {
-  const nearest = view.quotations.length > 1 ? "The nearest passages" : "The nearest passage";
+  const [first, ...others] = view.quotations.map(quotation);
+  const more = `${others.length} more passage${others.length > 1 ? "s" : ""}`;
   return element(
     "article",
     view.status,
     written("h2", "", typed),
     view.question !== typed && element("p", "faint", `Read as: ${view.question}`),
-    view.text && !view.is_quotation && written("p", view.text.length > 80 ? "answer long" : "answer", view.text),
+    view.text && !view.is_quotation && written("p", view.text.length > 40 ? "answer long" : "answer", view.text),
     view.refusal && element("p", "refusal", view.refusal),
     view.sureness && element("p", "sureness", view.sureness),
     ...view.cautions.map((caution) => element("p", "caution", caution)),
-    view.refusal && view.quotations.length > 0 && element("h3", "", nearest),
-    ...view.quotations.map(quotation),
+    view.refusal && first && element("h3", "", "The nearest passage"),
+    first,
+    others.length > 0 && element("details", "", element("summary", "", more), ...others),
   );
 }
 
@@ -102,8 +105,8 @@ async function start() {
   $("passage").required = count === null;
   $("about").textContent =
     count === null
-      ? "Answers come from the passage that you paste."
-      : `Answers come from ${count.toLocaleString("en")} document${count === 1 ? "" : "s"}, with the words that they rest on.`;
+      ? "Paste a passage, and ask about it."
+      : `Answers are quoted from ${count.toLocaleString("en")} document${count === 1 ? "" : "s"}.`;
   show("asking");
 }
 

@@ -21,6 +21,8 @@ def view_of(row: Row, answer: Answer) -> Json:
     for index, start, end in _nearest(answer, passages) if is_refusal else _quoted(answer, passages):
         marked = answer.source[1:] if answer.source[0] == index and not is_refusal else (0, 0)
         quotation: Json = {"blocks": excerpt(passages[index], (start, end), marked)}
+        # Only the pipeline's own quotation is known to end where its sentence does.
+        quotation["is_cut"] = (index, start, end) != answer.quote_source and bool(passages[index][end:].strip())
         if retrieved:
             quotation |= {
                 "document": retrieved[index].document,
