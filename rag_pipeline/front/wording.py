@@ -11,6 +11,7 @@ _REASONS = {
     "no_passages": "no passages were sent to answer from",
     "nothing_retrieved": "no document has the words of this question",
     "unreadable_input": "the model cannot read this script",
+    "unspellable": "the model cannot write some of its letters",
 }
 
 

@@ -176,4 +176,7 @@ def test_the_openai_routes_answer_from_the_index(indexed, stream):
 def test_a_withheld_answers_text_gives_both_figures(indexed):
     body = {"model": "rag_pipeline", "prompt": "Who designed the Lorne tunnel?", "min_confidence": 1}
     (choice,) = httpx.post(f"{indexed.url}/v1/completions", json=body, timeout=120).json()["choices"]
-    assert f"is {int(100 * choice['rag']['confidence'])}% likely to be right, under the threshold of 100% (" in choice["text"]
+    assert (
+        f"is {int(100 * choice['rag']['confidence'])}% likely to be right, under the threshold of 100% ("
+        in choice["text"]
+    )

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rag_generator.request import Answer
+from rag_generator.request import NOT_SCORED, Answer
 from rag_pipeline.conversation import Conversation
 from rag_pipeline.front.openai.rows import Row
 from rag_pipeline.front.page.excerpts import excerpt
@@ -77,7 +77,8 @@ def test_a_refusal_gives_both_figures_and_the_best_passages_with_nothing_marked(
         ["first", "second", "third one", "fourth"], threshold=0.7, calibrated=True, **withheld, **places
     )
     assert (
-        shown["refusal"].endswith("69% likely to be right, under the threshold of 70%.") and not shown["sureness"]
+        shown["refusal"].endswith("69% likely to be right, under the threshold of 70%.")
+        and not shown["sureness"]
     )
     texts = [quotation["blocks"][0]["text"] for quotation in shown["quotations"]]
     assert texts == [("", "", "third"), ("", "", "second"), ("", "", "fourth")]
@@ -95,6 +96,11 @@ def test_a_withheld_answer_never_seems_to_reach_the_threshold(confidence, thresh
 def test_a_passage_that_is_shown_in_part_says_so():
     shown = view(["word " * 200, "Short."], status="no_answer", method="abstention", source=(-1, -1, -1))
     assert [quotation["is_cut"] for quotation in shown["quotations"]] == [True, False]
+
+
+def test_a_text_is_called_too_long_only_where_nothing_searched_the_rest():
+    assert view(input_truncated=True, passage_scores=(2.5,))["cautions"] == []
+    assert "only a part" in view(input_truncated=True, passage_scores=(NOT_SCORED,))["cautions"][0]
 
 
 def test_a_guess_says_that_it_is_one():

@@ -3,12 +3,14 @@
 import asyncio
 import dataclasses
 import json
+from unittest import mock
 
 import httpx
 import openai
 import pytest
 
 from rag_pipeline.client import Client
+from rag_pipeline.client.tensors import tensors_of
 from tests.support.telemetry import turn_telemetry_off
 from tests.support.traffic import BRIDGE, STORY
 from tests.support.witness import logged
@@ -158,11 +160,23 @@ def test_a_title_is_read_and_offsets_count_in_the_documents_own_text(api):
     assert choice.rag["source"] == [-1, -1, -1]
 
 
-@pytest.mark.parametrize(
-    ("extra", "method"),
-    [({"documents": []}, "empty_context")],
-)
-def test_no_answer_is_a_refusal_on_every_route(api, extra, method):
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_stored_repository_with_no_input_for_titles_reads_them_in_the_text(api, stream):
+    """Triton names an input that a model lacks, so the tensor is sent under a name that none has."""
+    documents = [{"title": "Øresund Bridge", "text": "It opened in July 2000."}]
+
+    def misnamed(requests):
+        return {name.replace("titles", "'titles'"): one for name, one in tensors_of(requests).items()}
+
+    with mock.patch("rag_pipeline.client.client.tensors_of", misnamed):
+        reply = chat(api, documents=documents, stream=stream)
+        choice = (list(reply)[-1] if stream else reply).choices[0]
+    written = chat(api, documents=["Øresund Bridge: It opened in July 2000."]).choices[0]
+    assert (choice.rag["logits_digest"], choice.rag["source"]) == (written.rag["logits_digest"], [0, 13, 22])
+
+
+def test_no_answer_is_a_refusal_on_every_route(api):
+    extra, method = {"documents": []}, "empty_context"
     [whole] = chat(api, extra=extra).choices
     assert (whole.rag["status"], whole.rag["method"]) == ("no_answer", method)
     assert whole.message.content == whole.message.refusal and whole.message.refusal.endswith(f"({method}).")

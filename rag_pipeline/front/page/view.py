@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from rag_documents.passages import Passage
-from rag_generator.request import Answer
+from rag_generator.request import NOT_SCORED, Answer
 from rag_pipeline.front.openai.rows import Row
 from rag_pipeline.front.page.excerpts import Json, excerpt
 from rag_pipeline.front.wording import how_sure, why_no_answer
@@ -22,7 +22,9 @@ def view_of(row: Row, answer: Answer) -> Json:
         marked = answer.source[1:] if answer.source[0] == index and not is_refusal else (0, 0)
         quotation: Json = {"blocks": excerpt(passages[index], (start, end), marked)}
         # Only the pipeline's own quotation is known to end where its sentence does.
-        quotation["is_cut"] = (index, start, end) != answer.quote_source and bool(passages[index][end:].strip())
+        quotation["is_cut"] = (index, start, end) != answer.quote_source and bool(
+            passages[index][end:].strip()
+        )
         if retrieved:
             quotation |= {
                 "document": retrieved[index].document,
@@ -74,5 +76,7 @@ def _cautions(answer: Answer, is_quoted: bool) -> Iterator[str]:
         yield "The answer may be cut off."
     if answer.source[0] < 0 and answer.answer_type != "yes_no":
         yield "These are the model's own words." + (" The nearest place is below." if is_quoted else "")
-    if answer.input_truncated and not answer.retrieved:
+    # With a reranker, all of the text was searched, and reading only its best parts is the design.
+    is_reranked = any(score > NOT_SCORED for score in answer.passage_scores or ())
+    if answer.input_truncated and not is_reranked:
         yield "The text is longer than the model reads, so only a part of it was used."
