@@ -9,6 +9,7 @@ import sys
 import pytest
 import yaml
 
+from rag_generator.bundle.contract import load_preset, parse_contract
 from tests.support.needs import ROOT, program
 
 DOCKER = ROOT / "docker"
@@ -71,6 +72,12 @@ def test_compose_takes_the_key_from_a_secret_and_never_drops_one_that_is_set(tmp
     assert (given, file) == ({"RAG_PIPELINE_API_KEY_FILE": target}, str(tmp_path / "key"))
     assert resolved(RAG_PIPELINE_API_KEY="secret")[0] == {"RAG_PIPELINE_API_KEY": "secret"}
     assert resolved()[0] == {}
+
+
+def test_the_manifests_expect_the_default_bundles_contract():
+    """Kustomize reads no file outside its folder, so copy each change of presets/grounded.toml there."""
+    shipped = (DOCKER / "kubernetes" / "base" / "contract.toml").read_text(encoding="utf-8")
+    assert parse_contract(shipped, origin="grounded").all_keys() == load_preset("grounded").all_keys()
 
 
 def test_the_install_script_imports_what_exists():

@@ -181,9 +181,7 @@ def test_the_gate_stops_a_drift_unless_told_of_an_upgrade(
 
 
 def test_the_hook_holds_the_bundle_to_the_config_map(blue, store, tmp_path):
-    shipped = (MANIFESTS / "base" / "contract.toml").read_text(
-        encoding="utf-8"
-    )  # blue's has a lower max_tokens
+    shipped = (MANIFESTS / "base" / "contract.toml").read_text(encoding="utf-8")  # which is not blue's
     for name, contract, status in (("own", None, 0), ("shipped", shipped, 1)):
         release = Release(tmp_path / name, store, blue.repository, contract=contract)
         hook = one(release.resources, "Job")
