@@ -16,6 +16,8 @@ from rag_pipeline.launcher import Server, heartbeat
 from rag_pipeline.launcher.watch import Watch
 from tests.support.commands import Running, call_toy, serving, wait_until, write_toy
 from tests.support.fronts import fronted
+from tests.support.rehearsal.rig import rehearsal_rig
+from tests.support.rehearsal.stand_in import FAULTS
 from tests.support.rollouts import metrics_of
 from tests.support.traffic import BRIDGE, STORY
 from tests.support.witness import logged, stock_stub
@@ -193,3 +195,18 @@ def test_nothing_is_ready_while_the_generator_fails_its_step(tmp_path, monkeypat
         fault.write_text("INTERNAL")  # as after a reload
         wait_until(lambda: readiness() == {False})
         assert httpx.get(f"{front.url}/v2/health/live").is_success
+
+
+@pytest.mark.acceptance
+def test_serve_opens_no_port_for_plans_that_fail_their_golden_check(tmp_path):
+    rig = rehearsal_rig(tmp_path)
+    plans, faults = rig.build(tmp_path / "models"), tmp_path / "faults"
+    faults.mkdir()
+    env = {FAULTS: str(faults), "RAG_PIPELINE_CUDA_GRAPHS": "true"}
+    with serving(plans, "--tritonserver", rig.tritonserver, env=env) as running:
+        assert httpx.get(f"{running.ready().url}/v2/health/ready").is_success
+    (faults / "stale").touch()
+    with serving(plans, "--tritonserver", rig.tritonserver, env=env) as running:
+        assert running.exit_status() == 1
+    assert "Ready:" not in running.output
+    assert re.search("did not become ready.*golden logits", running.output)
