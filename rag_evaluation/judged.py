@@ -22,6 +22,7 @@ class Judged:
     passages: tuple[str, ...]  # that `source` counts in: the question's own, or those from the index
     answering_passages: tuple[int, ...]
     document_retrieved: bool | None  # None where no index was searched, or the file names no document
+    is_as_served: bool = False  # the contract's threshold does not apply to this row
 
     @property
     def is_answerable(self) -> bool:

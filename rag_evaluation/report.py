@@ -76,7 +76,7 @@ class Evaluation:
     at_contract: Prediction | None  # None where the repository gives no confidence
     thresholds: list[Threshold]
     kinds: list[Kind]
-    failed: Sequence[str]  # why the server refused each row that is left out
+    failed: Sequence[str]  # why, for each row that is left out
     rows: Sequence[Judged]
 
     def to_json(self) -> str:
@@ -125,7 +125,7 @@ def evaluate(
         target_precision=target_precision,
         min_confidence=chosen.min_confidence if chosen else None,
         at_target=predict(rows, chosen.min_confidence) if chosen else None,
-        at_contract=None if rows[0].answer.confidence is None else predict(rows, contract_threshold),
+        at_contract=None if rows[0].answer.confidence is None else predict(rows, contract_threshold, True),
         thresholds=table,
         kinds=_kinds(rows, contract_threshold),
         failed=failed,
@@ -133,8 +133,13 @@ def evaluate(
     )
 
 
-def predict(rows: Sequence[Judged], min_confidence: float) -> Prediction:
-    pairs = [(row, row.is_given and is_kept(row.answer.confidence or 0, min_confidence)) for row in rows]
+def predict(rows: Sequence[Judged], min_confidence: float, of_contract: bool = False) -> Prediction:
+    """With `min_confidence` in each request, or as the contract's, which some rows are not held to."""
+
+    def passes(row: Judged) -> bool:
+        return (of_contract and row.is_as_served) or is_kept(row.answer.confidence or 0, min_confidence)
+
+    pairs = [(row, row.is_given and passes(row)) for row in rows]
     return Prediction(
         min_confidence,
         coverage=_share([kept for _, kept in pairs]),
@@ -155,7 +160,7 @@ def _kinds(rows: Sequence[Judged], contract_threshold: float) -> list[Kind]:
             kind,
             _share([row.is_right for row in group]),
             fmean(f1) if (f1 := [100 * row.f1 for row in group if row.is_answerable]) else None,
-            predict(group, contract_threshold),
+            predict(group, contract_threshold, True),
         )
         for kind, group in sorted(groups.items(), key=lambda pair: (pair[0] is None, pair[0] or ""))
         if groups.keys() != {None}

@@ -46,9 +46,13 @@ def as_served(report: Evaluation) -> str:
 def cautions(report: Evaluation) -> list[str]:
     told = []
     if report.failed:
-        told.append(f"Rows that failed and are left out: {len(report.failed)}. {report.failed[0]}")
+        told.append(
+            f"Left out, since the server gave no reply: {len(report.failed)} of "
+            f"{len(report.failed) + report.questions} rows. {report.failed[0]}"
+        )
     if count := report.uncalibrated:
-        whose = "The confidence" + f" of {count} answers" * (count < report.thresholds[0].answered)
+        given = report.thresholds[0].answered
+        whose = "The confidence" + f" of {count} of the {given} answers" * (count < given)
         told.append(
             f"{whose} was not fitted: it is the probability of the model's tokens, and no chance of being "
             "right. A grounded bundle fits it, for questions that have passages."
@@ -142,8 +146,8 @@ def _tabled(report: Evaluation) -> list[Prediction]:
     """At each tenth, and at the thresholds that have a name."""
     if report.at_contract is None:
         return []
-    values = {item.min_confidence for item in (report.at_contract, report.at_target) if item}
-    return [predict(report.rows, value) for value in sorted(values | {tenth / 10 for tenth in range(10)})]
+    items = {*(predict(report.rows, tenth / 10) for tenth in range(10)), report.at_contract, report.at_target}
+    return sorted(filter(None, items), key=lambda item: (item.min_confidence, item == report.at_contract))
 
 
 def _is_unsure(report: Evaluation, item: Prediction) -> bool:

@@ -1,6 +1,6 @@
 """Asks labelled questions, and judges the answers. No bad row costs the others theirs."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from rag_evaluation.judged import Judged, judge
@@ -29,10 +29,15 @@ class JudgedRun:
             count = f"{len(faults)} of {len(questions)} rows cannot be answered, so none was asked."
             raise BadInputError("\n".join([count, *faults[:_FAILURES_SHOWN]]))
 
-    def results(self, questions: Sequence[Question]) -> Iterable[Judged | PipelineError]:
-        """In order. A row that the server refuses or fails on gives its error."""
-        rows = ((question, None) for question in questions)
-        return (result for _, result in answer_in_order(rows, self._result, self.concurrency))
+    def results(self, questions: Sequence[Question]) -> Iterator[Judged | PipelineError]:
+        """In order. A row that fails gives its error. Once the server is lost, so do all that are left."""
+        rows, left = ((question, None) for question in questions), len(questions)
+        try:
+            for _, result in answer_in_order(rows, self._result, self.concurrency):
+                yield result
+                left -= 1
+        except PipelineError as error:
+            yield from [error] * left
 
     def _fault(self, question: Question) -> str:
         """Only the server counts tokens, and it does so at once for a question with no passages."""
@@ -48,8 +53,14 @@ class JudgedRun:
         return "" if isinstance(result, Judged) else str(result)
 
     def _result(self, question: Question) -> Judged | PipelineError:
+        # Such a contract holds a whole prompt to no threshold, and guesses only if a request asks for 0.
+        as_served = (
+            question.context is None
+            and not self.described.index_id
+            and bool(self.described.contract_values.get("acceptance.require_support"))
+        )
         try:
-            answer = self.answer(question, self.options)
+            answer = self.answer(question, {} if as_served else self.options)
         except PipelineError as error:
             if error.exit_status == UnavailableError.exit_status:  # no fault of this row
                 raise
@@ -63,4 +74,4 @@ class JudgedRun:
                     f"Two {what} answer at that address: {first[:12]} and {other[:12]}. "
                     "Name one replica, or wait until the rollout is over."
                 )
-        return judge(question, answer)
+        return replace(judge(question, answer), is_as_served=as_served)

@@ -102,7 +102,7 @@ def evaluate(
 
         write_page(html, render_page(report))
     if errors:
-        raise errors[0]
+        raise max(errors, key=lambda error: error.exit_status)
 
 
 def _labelled(file: Path, questions: Sequence[Question]) -> list[Question]:

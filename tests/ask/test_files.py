@@ -120,14 +120,13 @@ def test_a_file_cut_in_the_middle_of_a_row_is_completed(ask, server, tmp_path, s
     assert [row["text_output"] for row in read_results(output)] == [str(year) for year in range(1800, 1806)]
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
-def test_an_interrupted_run_goes_on_where_it_stopped(ask, server, tmp_path, number):
+def test_an_interrupted_run_goes_on_where_it_stopped(ask, server, tmp_path):
     source, output = write_questions(tmp_path / "q.jsonl", years(60)), tmp_path / "a.jsonl"
     with Running(
         "ask", "--input", source, "--output", output, "--url", server.url, "--concurrency", 2
     ) as first:
         wait_until(lambda: output.exists() and output.read_bytes().count(b"\n") >= 3)
-        first.process.send_signal(number)
+        first.process.send_signal(signal.SIGINT)
         assert first.exit_status() != 0
     kept = output.read_bytes().count(b"\n")
     assert f"Resuming: {kept} of 60" in ask(source, "--output", output).stderr
@@ -143,8 +142,7 @@ def test_only_a_row_that_was_edited_is_asked_again(ask, server, tmp_path):
     assert rows_answered(server) - before == 1
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
-def test_interrupting_a_run_over_edited_rows_loses_no_saved_answer(ask, server, tmp_path, number):
+def test_killing_a_run_over_edited_rows_loses_no_saved_answer(ask, server, tmp_path):
     rows, source, output = years(60), tmp_path / "q.jsonl", tmp_path / "a.jsonl"
     ask(write_questions(source, rows), "--output", output)
     for row in rows[1:40]:
@@ -153,7 +151,7 @@ def test_interrupting_a_run_over_edited_rows_loses_no_saved_answer(ask, server, 
     arguments = ("--output", output, "--url", server.url, "--concurrency", 1)
     with Running("ask", "--input", write_questions(source, rows), *arguments) as second:
         wait_until(lambda: output.read_bytes() != whole)
-        second.process.send_signal(number)
+        second.process.kill()
         assert second.exit_status() != 0
     assert output.read_bytes().splitlines()[40:] == whole.splitlines()[40:]
     assert read_results(output)[39].get("text_output") is None

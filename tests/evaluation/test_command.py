@@ -10,8 +10,9 @@ import pytest
 from rag_evaluation.judging import is_right
 from rag_evaluation.question_sets import default_questions
 from rag_evaluation.questions import read_questions
-from rag_generator.errors import EngineError
+from rag_generator.errors import EngineError, UnavailableError
 from rag_pipeline import Reader
+from rag_pipeline.rollout.description import Description
 from rag_pipeline.rollout.slot import Slot
 from tests.support.needs import data_rows
 from tests.support.pages import in_chromium
@@ -94,18 +95,41 @@ def test_every_row_over_a_limit_is_named_before_any_is_answered(server, tmp_path
     assert page.read_text(encoding="utf-8") == "The earlier page" and len(list(tmp_path.iterdir())) == 2
 
 
-def test_a_row_that_fails_later_costs_no_other_its_answer(server, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("fault", "status", "right"), [(EngineError, 1, 3), (UnavailableError, 3, 2)])
+def test_a_failure_costs_no_earlier_row_its_answer(server, tmp_path, monkeypatch, fault, status, right):
     answer = Slot.answer
 
     def failing_once(slot, question, options):
-        if question.id == 2:
-            raise EngineError("The engine gave NaN.")
+        if question.id == 3:
+            raise fault("It broke.")
         return answer(slot, question, options)
 
     monkeypatch.setattr(Slot, "answer", failing_once)
-    result = run("eval", write_questions(tmp_path / "q.jsonl", [MILL] * 3), "--url", server.url, "--json")
+    result = run("eval", write_questions(tmp_path / "q.jsonl", [MILL] * 4), "--url", server.url, "--json")
     report = json.loads(result.stdout)
-    assert (result.returncode, report["right"]["count"], report["failed"]) == (1, 2, ["The engine gave NaN."])
+    assert (result.returncode, report["right"]["count"], report["failed"]) == (
+        status,
+        right,
+        ["It broke."] * (4 - right),
+    )
+    assert f"{4 - right} of 4 rows" in result.stderr
+
+
+def test_whole_prompts_are_counted_as_they_are_served(grounded_repository, tmp_path, monkeypatch):
+    """A bare question is refused, and a prompt with its own passage is held to no threshold."""
+    monkeypatch.setattr(Description, "min_confidence", 1.0)
+    for command in ("evaluate", "ask"):
+        chosen = f"rag_pipeline.cli.{command}.chosen_server"
+        monkeypatch.setattr(chosen, lambda *_, **__: Reader(grounded_repository))
+    rows = [
+        {"question": "What is the capital of France?", "answers": ["Paris"]},
+        {"question": f"{MILL['context']} {MILL['question']}", "answers": ["1887"]},
+    ]
+    file = write_questions(tmp_path / "q.jsonl", rows)
+    served = [json.loads(line)["text_output"] for line in run("ask", "--input", file).stdout.splitlines()]
+    report = json.loads(run("eval", file, "--json").stdout)
+    assert [row["text_output"] for row in report["rows"]] == served == ["", "1887"]
+    assert (report["at_contract"]["right"]["count"], report["uncalibrated"]) == (1, 1)
 
 
 def test_a_row_that_lacks_its_passage_gets_no_invented_answer(server, tmp_path):

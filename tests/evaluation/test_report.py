@@ -139,7 +139,7 @@ def test_a_confidence_that_was_not_fitted_is_said_to_be_so():
     fitted, raw = (changed(ROWS[0], calibrated=flag) for flag in (True, False))
     assert wording.cautions(evaluate([fitted], 0, None)) == []
     assert "The confidence was not fitted" in Page(render_page(evaluate([raw], 0, None))).text
-    assert "of 1 answers was not fitted" in wording.cautions(evaluate([raw, fitted], 0, None))[0]
+    assert "of 1 of the 2 answers was not fitted" in wording.cautions(evaluate([raw, fitted], 0, None))[0]
 
 
 def searched(label):
