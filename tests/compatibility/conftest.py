@@ -1,36 +1,42 @@
-"""What release 0.1.0 wrote, its code, and servers of both releases. See make_fixtures.py."""
+"""What the releases wrote, their code, and servers. The `record_` modules say how the files were made."""
 
 import json
-import tarfile
 from pathlib import Path
 
 import pytest
 
-from tests.compatibility.release import COMMIT, Release, is_in_history
-from tests.support.commands import run, serving
+from tests.compatibility.record_0_1_0 import extract
+from tests.compatibility.release import COMMITS, Release, is_in_history
+from tests.support.commands import serving
+from tests.support.rollouts import run
 
 HERE = Path(__file__).parent
 
 
 @pytest.fixture(scope="session")
 def recorded():
-    return json.loads((HERE / "released.json").read_bytes())
+    return json.loads((HERE / "0.1.0.json").read_bytes())
 
 
 @pytest.fixture(scope="session")
 def written(tmp_path_factory):
-    """The folder of the release's files. Never change them."""
-    folder = tmp_path_factory.mktemp("released")
-    with tarfile.open(HERE / "released.tar.xz") as archive:
-        archive.extractall(folder, filter="data")
-    return folder
+    """The folder of release 0.1.0's files. Never change them."""
+    return extract("0.1.0", tmp_path_factory.mktemp("released"))
 
 
 @pytest.fixture(scope="session")
-def release(tmp_path_factory):
-    if not is_in_history():
-        pytest.skip(f"this checkout's history lacks commit {COMMIT}")
-    return Release(tmp_path_factory.mktemp("code"))
+def code_of(tmp_path_factory):
+    def unpacked(version):
+        if not is_in_history(version):
+            pytest.skip(f"this checkout's history lacks commit {COMMITS[version]}")
+        return Release(tmp_path_factory.mktemp("code"), version)
+
+    return unpacked
+
+
+@pytest.fixture(scope="session")
+def release(code_of):
+    return code_of("0.1.0")
 
 
 @pytest.fixture(scope="session")

@@ -1,9 +1,11 @@
 """What a caller sees of a server of either release, and whether what was recorded still holds."""
 
+import dataclasses
 import json
 import re
 
 import httpx
+import pytest
 
 PASSAGES = ["Alder was founded in 1801.", "Birch lies on a river, 40 km away.", "Cedar has two mills."]
 _ASKED = {"text_input": "When was Alder founded?", "context": PASSAGES}
@@ -32,6 +34,7 @@ EXTRACTIONS = {
     "stop words": {"text_input": "Answer: Oslo END more", "stop_words": ["END"]},
     "nothing": {"text_input": " "},
 }
+_OF_HTTP = ("model_", "sequence_")
 _TRACED = ("text_output", "logits_digest", "input_ids", "output_ids", "input_tokens", "output_tokens")
 
 
@@ -60,6 +63,30 @@ def answers(server):
         "extracted": {name: generate(server, "answer_extractor", text) for name, text in EXTRACTIONS.items()},
         "traced": {name: traced[name] for name in _TRACED},
         "refused": _post(server, "rag_pipeline", "generate", _ASKED | {"max_tokens": -3}).status_code,
+    }
+
+
+def read(reader, requests):
+    """What `generate` would give for each of `requests`, without the keys of HTTP's own."""
+    answers = {}
+    for name, request in requests.items():
+        options = dict(request)
+        answer = reader.ask(options.pop("text_input"), options.pop("context", None), **options)
+        answers[name] = json.loads(json.dumps(dataclasses.asdict(answer)))
+    return answers
+
+
+def as_read(replies):
+    """Recorded replies as `read` gives them. HTTP rounds numbers to FP32, and unwraps a list of one."""
+
+    def plain(key, value):
+        if key == "passages_read" and not isinstance(value, list):
+            return [value]
+        return pytest.approx(value, abs=1e-4) if isinstance(value, float) else value
+
+    return {
+        name: {key: plain(key, value) for key, value in reply.items() if not key.startswith(_OF_HTTP)}
+        for name, reply in replies.items()
     }
 
 

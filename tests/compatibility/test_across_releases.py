@@ -8,8 +8,7 @@ from rag_generator.bundle.loading import BUNDLE_PATH
 from rag_pipeline.client import Client
 from rag_pipeline.launcher import Server
 from tests.compatibility import observing
-from tests.compatibility.make_fixtures import ANY_SHARE
-from tests.compatibility.release import VERSION
+from tests.compatibility.record_0_1_0 import ANY_SHARE, VERSION
 from tests.support import commands, rollouts
 from tests.support.models import SMALL_DIRECT
 from tests.support.needs import data_rows
@@ -32,7 +31,12 @@ def test_the_old_server_runs_the_released_code(old_server, upgraded, recorded):
 
 
 @pytest.mark.parametrize(
-    ("gate", "which"), [("new", "old_server"), ("new", "as_written"), ("old", "upgraded")]
+    ("gate", "which"),
+    [
+        ("new", "old_server"),
+        ("new", "as_written"),
+        pytest.param("old", "upgraded", marks=pytest.mark.acceptance),
+    ],
 )
 def test_check_passes_the_other_release(gate, which, request, release, recorded):
     run, url = release.run if gate == "old" else rollouts.run, request.getfixturevalue(which).url
@@ -41,7 +45,7 @@ def test_check_passes_the_other_release(gate, which, request, release, recorded)
     assert observing.broken(recorded["json"]["check"], observing.outline(found)) == []
 
 
-@pytest.mark.parametrize("gate", ["new", "old"])
+@pytest.mark.parametrize("gate", ["new", pytest.param("old", marks=pytest.mark.acceptance)])
 def test_compare_finds_the_same_bits_and_names_the_version(
     gate, old_server, upgraded, release, written, recorded
 ):
@@ -58,10 +62,11 @@ def test_compare_finds_the_same_bits_and_names_the_version(
 
 
 def test_ask_prints_the_released_keys_for_an_old_server(old_server, recorded):
-    found = report(commands.run("ask", "Who?", "--url", old_server.url, "--json"))
+    found = report(rollouts.run("ask", "Who?", "--url", old_server.url, "--json"))
     assert observing.broken(recorded["json"]["ask"], observing.outline(found)) == []
 
 
+@pytest.mark.acceptance
 def test_the_release_pulls_what_is_built_and_pushed_today(release, written, tmp_path):
     options = ("--model", written / "narrow", "--contract", written / "wide.toml", "--precision", "fp32")
     bundle_id = rollouts.run("build", *options, "--out", tmp_path / "built").stdout.strip()

@@ -1,6 +1,5 @@
 """Stores, contracts, calibration caches and resume files that the release wrote open whole."""
 
-import csv
 import dataclasses
 import json
 import shutil
@@ -12,9 +11,9 @@ from build_engines.checkpoint.t5 import open_checkpoint
 from build_engines.checkpoint.t5_config import T5Config
 from build_engines.inputs import load_contract
 from rag_generator.bundle.loading import BUNDLE_PATH, read_manifest
-from tests.compatibility.make_fixtures import REPOSITORIES, SAVED_FORMATS, SAVED_OPTIONS, build_arguments
 from tests.compatibility.observing import broken
-from tests.support import commands
+from tests.compatibility.record_0_1_0 import REPOSITORIES, SAVED_FORMATS, build_arguments
+from tests.compatibility.resuming import assert_resumed
 from tests.support.building import contents
 from tests.support.rollouts import run
 
@@ -78,28 +77,8 @@ def test_the_presets_mean_what_they_meant(preset, written):
     assert broken(tomllib.loads(released.read_text(encoding="utf-8")), load_contract(preset).to_dict()) == []
 
 
-def saved_rows(path):
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        if path.suffix in (".csv", ".tsv"):
-            return list(csv.DictReader(file, delimiter="," if path.suffix == ".csv" else "\t"))
-        return json.load(file) if path.suffix == ".json" else [json.loads(line) for line in file]
-
-
 @pytest.mark.parametrize("suffix", SAVED_FORMATS)
 def test_a_batch_that_the_release_began_is_resumed(suffix, written, upgraded, tmp_path):
-    """Of its four rows, the second has another question now, and the fourth was cut off. A fifth is new."""
-    output = shutil.copytree(written / "saved", tmp_path / "saved") / f"answers.{suffix}"
-    before = saved_rows(output)
-    output.write_bytes(output.read_bytes().replace(b"after_prompt", b"saved_before")[:-30])
-    questions = (written / "questions.jsonl").read_text(encoding="utf-8").replace("was Birch", "is Birch")
-    (tmp_path / "questions.jsonl").write_text(questions, encoding="utf-8")
-    files = ("--input", tmp_path / "questions.jsonl", "--output", output)
-    result = commands.run("ask", *files, "--url", upgraded.url, *SAVED_OPTIONS)
-    assert result.returncode == 0, result.stderr
-    after = saved_rows(output)
-    assert [row["method"] == "saved_before" for row in after] == [True, False, True, False, False]
-    assert broken(before[0] | {"method": "saved_before"}, after[0]) == []
-    assert broken(before[3], after[3]) == []
-    old_columns = [column for column in before[0] if column != "error"]
-    assert list(after[4])[: len(old_columns)] == old_columns
-    assert all(None not in row and None not in row.values() for row in after if suffix.endswith("sv"))
+    assert_resumed(
+        written / "saved" / f"answers.{suffix}", written / "questions.jsonl", upgraded.url, tmp_path
+    )

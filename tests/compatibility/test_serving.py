@@ -9,9 +9,10 @@ from build_engines.repository.model_files import parse_config
 from rag_generator.platform import cpu_class
 from rag_pipeline.answering import Answering
 from rag_pipeline.client import BadInputError, Client
+from rag_pipeline.reader import Reader
 from tests.compatibility import observing
 from tests.compatibility.observing import broken
-from tests.support.commands import serving, wait_until
+from tests.support.commands import wait_until
 
 PUBLIC_MODELS = ("rag_pipeline", "rag_pipeline_stream", "rag_t5", "answer_extractor")
 INTERNAL_TENSORS = {"draft", "stream_address", "stream_progress", "in_flight"}
@@ -39,23 +40,15 @@ def test_answers_streams_metrics_and_logs_are_the_released_ones(which, request, 
         assert '"runs_on": "kernels' in server.output
 
 
-def without_bits(value):
-    if not isinstance(value, dict):
-        return value
-    return {
-        key: pytest.approx(item, abs=1e-4) if key == "score" else without_bits(item)
-        for key, item in value.items()
-        if key != "logits_digest"
-    }
-
-
+@pytest.mark.filterwarnings("ignore:This platform gives other bits")
 @pytest.mark.parametrize("name", ["narrow-int8", "narrow-fp32"])
 def test_so_are_those_of_bundles_that_run_on_onnx_runtime(name, written, recorded):
-    with serving(written / name) as server:
-        answers, described = observing.answers(server.ready()), observing.description(server)
-    expected = recorded["answers"][name]
+    with Reader(written / name) as reader:
+        answers, described = observing.read(reader, observing.REQUESTS), reader.describe()
+    expected = observing.as_read(recorded["answers"][name]["whole"])
     if name.endswith("fp32") and described["golden"]["platform"] != described["runtime"]["platform"]:
-        expected = without_bits(expected)  # FP32 promises its bits only to the platform that recorded them
+        for reply in expected.values():  # FP32 promises its bits only to the platform that recorded them
+            del reply["logits_digest"]
     assert broken(expected, answers) == []
 
 

@@ -8,7 +8,7 @@ import pytest
 from build_engines.repository.model_configs import declared_model, parse_config, with_settings_of
 from build_engines.repository.model_files import model_files
 from rag_generator.bundle.loading import BUNDLE_PATH
-from tests.compatibility.make_fixtures import build_arguments
+from tests.compatibility.record_0_1_0 import build_arguments
 from tests.support.building import contents, stamps
 from tests.support.rollouts import run
 

@@ -1,6 +1,6 @@
-"""Has release 0.1.0 write the fixtures: `python -m tests.compatibility.make_fixtures`.
+"""Has release 0.1.0 write its fixtures: `python -m tests.compatibility.record_0_1_0`.
 
-released.tar.xz holds the files that it wrote, byte for byte, and their inputs. released.json holds what it
+0.1.0.tar.xz holds the files that it wrote, byte for byte, and their inputs. 0.1.0.json holds what it
 answered and offered. Run this only to record more of that release, never to make a failing test pass.
 """
 
@@ -15,11 +15,11 @@ from safetensors.numpy import load_file, save_file
 from tokenizers import Tokenizer
 
 from tests.compatibility import observing
-from tests.compatibility.release import VERSION, Release
+from tests.compatibility.release import Release
 from tests.support.commands import wait_until
 from tests.support.tiny_models import ANY_LOSS, write_tiny_t5
 
-HERE = Path(__file__).parent
+HERE, VERSION = Path(__file__).parent, "0.1.0"
 _ONE_LAYER = {"num_layers": 1, "num_decoder_layers": 1, "dtype": "float16"}
 MODELS = {
     "wide": _ONE_LAYER | {"d_model": 64, "num_heads": 2, "d_kv": 32, "seed": 1},  # fits the kernels
@@ -73,7 +73,7 @@ def _write_inputs(folder):
     write_rows(folder / "questions.jsonl", "When was {} founded?")
 
 
-def _output(result):
+def output_of(result):
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout.strip()
 
@@ -87,26 +87,30 @@ def _record_server(release, server, folder):
         "check": ["check", url, *ANY_SHARE],
         "compare": ["compare", url, url, "--input", questions, "--sample", "1"],
     }
-    printed = {name: json.loads(_output(release.run(*words, "--json"))) for name, words in commands.items()}
+    printed = {name: json.loads(output_of(release.run(*words, "--json"))) for name, words in commands.items()}
     recorded["json"] = observing.outline(printed | {"description": observing.description(server)})
-    four = write_rows(folder.parent / "four.jsonl", "When was {} founded?", TOWNS[:4])
-    (folder / "saved").mkdir()
-    for suffix in SAVED_FORMATS:
-        output = folder / "saved" / f"answers.{suffix}"
-        _output(release.run("ask", "--input", four, "--output", output, "--url", url, *SAVED_OPTIONS))
+    save_answers(release, url, folder / "saved")
     return recorded
+
+
+def save_answers(release, url, folder):
+    four = write_rows(release.folder / "four.jsonl", "When was {} founded?", TOWNS[:4])
+    folder.mkdir()
+    for suffix in SAVED_FORMATS:
+        output = folder / f"answers.{suffix}"
+        output_of(release.run("ask", "--input", four, "--output", output, "--url", url, *SAVED_OPTIONS))
 
 
 def _record_default_model(release, scratch):
     """Only what follows from the checkpoint and the built-in questions, and so is the same on any CPU."""
-    _output(release.run("build", "--out", scratch / "int8"))
+    output_of(release.run("build", "--out", scratch / "int8"))
     cache = json.loads((scratch / "int8/rag_t5/1/bundle/calibration.cache").read_bytes())
     del cache["data"]["questions"]
     manifest = json.loads((scratch / "int8/rag_t5/1/bundle/manifest.json").read_bytes())
     return {
         "cache": {key: cache[key] for key in ("format_version", "weights_sha256", "recipe", "data")},
         "files": {name: manifest["files"][name] for name in ("contract.toml", "tokenizer.json")},
-        "fp32_id": _output(release.run("build", "--precision", "fp32", "--out", scratch / "fp32")),
+        "fp32_id": output_of(release.run("build", "--precision", "fp32", "--out", scratch / "fp32")),
     }
 
 
@@ -115,23 +119,33 @@ def _anonymous(member):
     return None if "__pycache__" in member.name else plain
 
 
+def save(version, recorded, folder):
+    (HERE / f"{version}.json").write_text(json.dumps(recorded, indent=1) + "\n", encoding="utf-8")
+    with tarfile.open(HERE / f"{version}.tar.xz", "w:xz") as archive:
+        archive.add(folder, ".", filter=_anonymous)
+
+
+def extract(version, folder):
+    with tarfile.open(HERE / f"{version}.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder
+
+
 def main(scratch):
-    release, folder = Release(scratch / "code"), scratch / "files"
+    release, folder = Release(scratch / "code", VERSION), scratch / "files"
     _write_inputs(folder)
     shutil.copytree(release.folder / "generator" / "presets", folder / "presets")
     recorded = {"ids": {}, "answers": {}}
     for name in REPOSITORIES:
-        recorded["ids"][name] = _output(release.run(*build_arguments(folder, name), "--out", folder / name))
-        _output(release.run("push", folder / name, folder / "store"))
+        recorded["ids"][name] = output_of(release.run(*build_arguments(folder, name), "--out", folder / name))
+        output_of(release.run("push", folder / name, folder / "store"))
         with release.serving(folder / name) as server:
             recorded["answers"][name] = observing.answers(server.ready())
             assert observing.description(server)["runtime"]["product_version"] == VERSION
             if name == "wide-int8":
                 recorded |= _record_server(release, server, folder)
     recorded["default_model"] = _record_default_model(release, scratch)
-    (HERE / "released.json").write_text(json.dumps(recorded, indent=1) + "\n", encoding="utf-8")
-    with tarfile.open(HERE / "released.tar.xz", "w:xz") as archive:
-        archive.add(folder, ".", filter=_anonymous)
+    save(VERSION, recorded, folder)
 
 
 if __name__ == "__main__":
