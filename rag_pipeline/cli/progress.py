@@ -1,36 +1,48 @@
 """Progress bars and notes for people. They go to stderr, so stdout holds only results."""
 
+import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager
 from typing import TypeVar
 
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from tqdm import tqdm
 
 from rag_pipeline.cli.failures import printable as printable
 
 T = TypeVar("T")
 
-_console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+_COUNTED = "{desc} {bar:40} {n_fmt}/{total_fmt}, {remaining} left"
+
+
+class _Bar(tqdm):  # type: ignore[misc]
+    """Without tqdm's own thread, and without its lock between processes, which may start one."""
+
+    monitor_interval = 0
+
+
+_Bar.set_lock(threading.RLock())
 
 
 def note(message: str) -> None:
     """One line on stderr, above any bar."""
-    _console.print(printable(message))
+    if sys.stderr:
+        _Bar.write(printable(message), sys.stderr)
+        sys.stderr.flush()
 
 
 @contextmanager
 def bar(description: str, total: int | None = None, completed: int = 0) -> Iterator[Callable[[int], None]]:
-    """Yields `advance(steps)`. Where stderr is no terminal, the description is printed once."""
-    if not _console.is_terminal:
+    """Yields `advance(steps)`. Outside a terminal or a notebook, the description is printed once."""
+    if "ipykernel" not in sys.modules and not (sys.stderr and sys.stderr.isatty()):
         note(f"{description}...")
         yield lambda steps: None
         return
-    counts = (MofNCompleteColumn(), TimeRemainingColumn()) if total is not None else ()
-    columns = (TextColumn("{task.description}", markup=False), BarColumn(), *counts)
-    with Progress(*columns, console=_console, transient=True, redirect_stdout=False) as progress:
-        task = progress.add_task(printable(description), total=total, completed=completed)
-        yield lambda steps: progress.advance(task, steps)
+    form = _COUNTED if total else "{desc}..."
+    with _Bar(
+        desc=printable(description), total=total, initial=completed, bar_format=form, leave=False, miniters=1
+    ) as shown:
+        yield shown.update
 
 
 def track(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
