@@ -15,16 +15,18 @@ from build_engines.gate import results, t5
 from build_engines.graphs import integers
 from build_engines.reporter import Notes
 from rag_evaluation.question_sets import default_questions, fingerprint
-from rag_evaluation.questions import Question
+from rag_evaluation.questions import Question, read_questions
 from rag_generator.bundle.golden_results import LogitsCase, run_cases
 from rag_generator.bundle.loading import BUNDLE_PATH, open_bundle, read_manifest
 from rag_generator.errors import BadInputError, BundleError
 from rag_generator.request import Request
 from rag_generator.service import Service
+from rag_pipeline.reader import Reader
 from tests.support.building import arguments, as_fp32, contents, write_contract
-from tests.support.commands import run
 from tests.support.models import SMALL
+from tests.support.needs import data_file
 from tests.support.question_files import write_questions
+from tests.support.rollouts import run
 
 
 def measured(count, lost, gained=0, answers=("right",), max_loss=None):
@@ -176,10 +178,25 @@ def test_shipped_results_stand_only_for_the_same_engines_prompt_and_questions(
             build(again(**change))
 
 
+def squad_answers(repository):
+    questions = read_questions(data_file("squad.jsonl"))
+    with Reader(repository) as reader:
+        answers = reader.ask_many([one.question for one in questions], [one.context for one in questions])
+    return questions, [answer.text_output for answer in answers]
+
+
+@pytest.fixture(scope="module")
+def sound_answers(repository):
+    return squad_answers(repository)[1]
+
+
 @pytest.mark.acceptance
+@pytest.mark.timeout(3600)
 @pytest.mark.parametrize("fault", ["weights", "statistics"])
-def test_the_default_gate_stops_what_costs_three_points(fault, repository, weights_of, tmp_path):
-    """The two of docs/building.md. The built-in questions' F1 notices neither."""
+def test_the_default_gate_stops_what_costs_three_points(
+    fault, repository, sound_answers, weights_of, tmp_path, monkeypatch
+):
+    """Prints the rows of docs/building.md."""
     cache, random = read_cache(repository / BUNDLE_PATH / "calibration.cache"), np.random.default_rng(0)
     if fault == "weights":
         weights_of(11)
@@ -187,6 +204,14 @@ def test_the_default_gate_stops_what_costs_three_points(fault, repository, weigh
         for peaks in cache.components["t5"].statistics.values():
             peaks *= 10 ** random.uniform(-2, 2, peaks.shape)
     (path := tmp_path / "calibration.cache").write_bytes(cache.to_bytes())
-    with pytest.raises(BundleError, match="INT8 diverges from FP32") as failure:
+    with monkeypatch.context() as patch:  # so that there is a bundle to measure
+        patch.setattr(results.GateResults, "enforce", lambda *_: None)
         build(BuildOptions(tmp_path / "out", SMALL, contract="direct", calibration_cache=path))
-    print(failure.value)
+    sound, built = (read_manifest(root / BUNDLE_PATH) for root in (repository, tmp_path / "out"))
+    print(f"\nSound: {sound.divergence}\nBad {fault}: {built.divergence}\n{gate.summary(built.accuracy)}")
+    questions, answers = squad_answers(tmp_path / "out")
+    cost = gate.measure(questions, sound_answers, answers, None)
+    print(f"On SQuAD, F1 falls from {cost.fp32_f1} to {cost.int8_f1}; standard error {cost.standard_error}.")
+    assert 1.5 < cost.loss < 4.5
+    with pytest.raises(BundleError, match="INT8 diverges from FP32"):
+        t5.enforce(built.divergence)

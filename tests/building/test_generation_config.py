@@ -11,8 +11,7 @@ from build_engines.checkpoint.t5 import open_checkpoint
 from build_engines.inputs import load_contract
 from build_engines.reporter import Notes
 from rag_generator.bundle.loading import BUNDLE_PATH, open_bundle
-from rag_pipeline.client import Client
-from rag_pipeline.launcher import Server
+from rag_pipeline.reader import Reader
 from rag_pipeline.verification import verify_repository
 from tests.support.building import as_fp32, quick_options
 from tests.support.reference import reference_model
@@ -55,8 +54,8 @@ def test_answers_start_and_end_where_those_of_transformers_do(tmp_path):
     assert len(expected) < 3
     assert open_bundle_of(options).contract.extraction.stop_token_ids == (unstopped[1],)
     verify_repository(options.out, options.contract, Notes())
-    with Server(options.out, threads=1) as server, Client(server.url) as client:
-        answer = client.ask(question)
+    with Reader(options.out, threads=1) as reader:
+        answer = reader.ask(question)
     assert (answer.raw_output, answer.num_output_tokens) == (tokenizer.decode(expected[:-1]), len(expected))
 
 

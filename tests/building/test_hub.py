@@ -12,10 +12,12 @@ from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from huggingface_hub import constants, hf_hub_download
 
 from build_engines.checkpoint.source import DEFAULT_MODEL, PINNED_REVISIONS
 from rag_generator.bundle.loading import BUNDLE_PATH, read_manifest
 from rag_generator.hashing import hash_file
+from tests.support import rollouts
 from tests.support.building import arguments, as_fp32, start
 from tests.support.commands import COMMAND, run
 from tests.support.tiny_models import write_tiny_t5
@@ -85,6 +87,18 @@ def hub(tmp_path):
 
 
 @pytest.fixture
+def run_here(hub, monkeypatch):
+    """The command in this process, whose library has read its variables already."""
+    path = constants.HUGGINGFACE_CO_URL_TEMPLATE.removeprefix(constants.ENDPOINT)
+    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", hub.env["HF_ENDPOINT"] + path)
+    monkeypatch.setattr(constants, "ENDPOINT", hub.env["HF_ENDPOINT"])
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", hub.env["HF_HUB_CACHE"])
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", True)
+    return rollouts.run
+
+
+@pytest.fixture
 def options(first, tmp_path):
     return as_fp32(first, model="team/tiny", out=tmp_path / "cache" / "out")
 
@@ -125,30 +139,31 @@ def test_a_terminal_shows_the_progress_of_a_download(hub, options):
             shown += more
     assert process.wait() == 0
     assert re.search(rb"(?s)Downloading [\d.]+ kB.*model-00001-of-00002.safetensors: +\d+%", shown)
+    assert re.search(rb"golden results\.\.\.\r +\r+Wrote ", shown)  # a bar clears its line
 
 
-def test_a_pinned_revision_holds_when_main_has_moved(hub, options):
+def test_a_pinned_revision_holds_when_main_has_moved(hub, run_here, options):
     hub.main = NEW
     for revision, commit in ((OLD, OLD), (None, NEW)):
-        assert run(*arguments(dataclasses.replace(options, revision=revision)), env=hub.env).returncode == 0
+        assert run_here(*arguments(dataclasses.replace(options, revision=revision))).returncode == 0
         assert read_manifest(options.out / BUNDLE_PATH).source.revision == commit
 
 
-def test_pickles_are_refused_without_being_fetched(hub, options):
+def test_pickles_are_refused_without_being_fetched(hub, run_here, options):
     (hub.folder / OLD / "model.safetensors.index.json").unlink()
-    result = run(*arguments(options), env=hub.env)
+    result = run_here(*arguments(options))
     assert result.returncode == 2 and "only pickled weights" in result.stderr
     assert hub.downloaded == {"config.json"}
 
 
-def test_an_unknown_revision_is_bad_input(hub, options):
-    result = run(*arguments(options), "--revision", "v9", env=hub.env)
+def test_an_unknown_revision_is_bad_input(hub, run_here, options):
+    result = run_here(*arguments(options), "--revision", "v9")
     assert result.returncode == 2 and "at the revision v9" in result.stderr
 
 
-def test_no_network_is_one_sentence_with_the_remedy(hub, tmp_path):
+def test_no_network_is_one_sentence_with_the_remedy(hub, run_here, tmp_path):
     hub.stop()
-    result = run("build", "--out", tmp_path / "out", env=hub.env)
+    result = run_here("build", "--out", tmp_path / "out")
     assert (result.returncode, result.stdout) == (3, "")
     assert result.stderr.count("\n") == 1 and ". " not in result.stderr
     assert "connect to the network, or give --model a folder" in result.stderr
@@ -159,16 +174,14 @@ def test_no_network_is_one_sentence_with_the_remedy(hub, tmp_path):
     ("refusal", "cause"),
     [((403, "GatedRepo"), "is gated;"), ((401, "GatedRepo"), "is gated;"), ((403, None), "HTTP 403")],
 )
-def test_a_gated_model_says_to_request_access(refusal, cause, hub, options):
+def test_a_gated_model_says_to_request_access(refusal, cause, hub, run_here, options):
     hub.refusal = refusal
-    result = run(*arguments(options), env=hub.env)
+    result = run_here(*arguments(options))
     assert result.returncode == 2 and cause in result.stderr and "HF_TOKEN" in result.stderr
     assert f"request access at {hub.env['HF_ENDPOINT']}/team/tiny" in result.stderr
 
 
 def test_a_cached_checkpoint_with_only_a_sentencepiece_model_builds_offline(hub, options):
-    from huggingface_hub import hf_hub_download
-
     folder = write_tiny_t5(hub.folder / OLD, shards=2, vocab_size=32128, d_model=8)
     (folder / "tokenizer.json").unlink()
     shutil.copy(

@@ -18,7 +18,7 @@ from rag_pipeline.client import Client
 from rag_pipeline.launcher import Server
 from rag_pipeline.verification import verify_repository
 from tests.support.building import as_fp32, contents, edit_json, flip_bit, reseal, write_contract
-from tests.support.commands import run
+from tests.support.rollouts import run
 
 
 def verify(repository, contract=None):

@@ -11,7 +11,6 @@ import pytest
 
 from build_engines.build import BuildOptions, build
 from build_engines.calibration.cache import read_cache
-from build_engines.checkpoint.source import DEFAULT_MODEL
 from build_engines.checkpoint.t5 import open_checkpoint
 from build_engines.gate import answers as gate
 from build_engines.tensorrt.plans import write_plans
@@ -26,11 +25,12 @@ from rag_generator.request import Request
 from rag_generator.service import Service
 from rag_pipeline.client import Client
 from rag_pipeline.plan_staging import tensorrt_target
-from tests.support.commands import run
+from tests.support.models import SMALL
 from tests.support.needs import DATA
 from tests.support.rehearsal.builder import RehearsalTarget, compile_stand_in
 from tests.support.rehearsal.rig import Rig, rehearsal_rig
 from tests.support.rehearsal.stand_in import OnnxPlan
+from tests.support.rollouts import run
 
 pytestmark = pytest.mark.timeout(3600)
 
@@ -55,7 +55,7 @@ def rig(request, tmp_path_factory):
     except PipelineError as error:
         missing = str(error)
     else:
-        return Rig(target, tritonserver, {})
+        return Rig(target, tritonserver, {"model": SMALL, "contract": "direct"})
     pytest.fail(missing, pytrace=False)
 
 
@@ -95,7 +95,7 @@ def test_bls_gives_the_golden_results_of_the_staged_server(served):
 def test_accuracy(client, tmp_path):
     sample = DATA / "squad.jsonl"
     questions = read_questions(sample) if sample.exists() else default_questions("evaluation")
-    build(BuildOptions(out=tmp_path, precision="fp32", contract="direct"))
+    build(BuildOptions(out=tmp_path, model=SMALL, precision="fp32", contract="direct"))
     bundle = open_bundle(tmp_path / BUNDLE_PATH)
     engine = CpuEngine(bundle.folder, bundle.manifest.shape, threads=os.cpu_count())
     requests = [Request(question.question, question.context) for question in questions]
@@ -107,15 +107,16 @@ def test_accuracy(client, tmp_path):
     gate.enforce(accuracy)
 
 
-def test_a_second_build_from_the_caches_gives_the_same_bits(rig, plans, alone, tmp_path):
+def test_a_second_build_from_the_caches_gives_the_same_bits(rig, on_gpu, plans, alone, tmp_path):
     first = open_bundle(plans / BUNDLE_PATH)
     caches = {name: first.folder / name.replace("_", ".") for name in ("calibration_cache", "timing_cache")}
     second = open_bundle(rig.build(tmp_path, **caches) / BUNDLE_PATH)
     print(f"\nThe plans are the same bytes: {second.manifest.bundle_id == first.manifest.bundle_id}")
     assert second.manifest.engine_facts == first.manifest.engine_facts
     assert second.golden == first.golden
-    with rig.serve(tmp_path) as server, Client(server.url) as client:
-        assert [client.ask(**ask).logits_digest for ask in ASKS] == [a.logits_digest for a in alone]
+    if on_gpu:  # a stand-in's bytes are its graph's, so serving it again would show nothing
+        with rig.serve(tmp_path) as server, Client(server.url) as client:
+            assert [client.ask(**ask).logits_digest for ask in ASKS] == [a.logits_digest for a in alone]
 
 
 def test_a_timing_cache_for_other_shapes_is_refused(rig, plans, tmp_path):
@@ -151,7 +152,7 @@ def test_cuda_graphs_change_no_bit(rig, plans, alone, monkeypatch, graphs):
 def on_onnx_runtime(rig, plans, tmp_path_factory):
     """The bundle's very graphs, by model name."""
     folder, bundle = tmp_path_factory.mktemp("graphs"), open_bundle(plans / BUNDLE_PATH)
-    checkpoint = open_checkpoint(rig.options.get("model", DEFAULT_MODEL))
+    checkpoint = open_checkpoint(rig.options["model"])
     peaks = read_cache(bundle.folder / "calibration.cache").components["t5"].statistics
     write_plans(compile_stand_in, checkpoint, folder, peaks, bundle.contract, None)
     return {name: OnnxPlan(folder / plan.file) for name, plan in read_layout(folder).plans.items()}

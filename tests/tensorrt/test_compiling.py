@@ -42,6 +42,8 @@ CASES = [
     ("gelu", "int8", "least"),
     ("silu", "fp32", "least"),
 ]
+# Each variant, precision and extreme at least once. The other combinations are left to `make acceptance`.
+QUICK = [("t5", "fp32", "most"), ("flan", "int8", "most"), *CASES[-2:]]
 
 
 @pytest.fixture(autouse=True)
@@ -57,7 +59,10 @@ def small_model(folder, variant="flan"):
     return checkpoint, calibrate(checkpoint, [np.arange(2, 60, dtype=np.int32)], 4)
 
 
-@pytest.mark.parametrize(("variant", "precision", "extreme"), CASES)
+@pytest.mark.parametrize(
+    ("variant", "precision", "extreme"),
+    [pytest.param(*case, marks=() if case in QUICK else pytest.mark.acceptance) for case in CASES],
+)
 def test_each_variant_compiles_at_the_contracts_extremes(tmp_path, variant, precision, extreme):
     checkpoint, statistics = small_model(tmp_path, variant)
     inspections = []

@@ -18,11 +18,12 @@ from rag_generator.hashing import hash_file
 from rag_generator.request import Request
 from rag_generator.service import Service
 from rag_pipeline.client import Client
-from tests.support.commands import run
+from tests.support import commands
 from tests.support.needs import ROOT
 from tests.support.rehearsal.builder import engine_in_process
 from tests.support.rehearsal.rig import rehearsal_rig
 from tests.support.rehearsal.stand_in import FAULTS
+from tests.support.rollouts import run
 
 QUESTION, CONTEXT = "Who built the bridge?", ("The bridge was built by the town, and opened in the spring.",)
 without_a_gpu = pytest.mark.skipif(device_facts()["gpu"] != "none", reason="this machine has a GPU")
@@ -166,7 +167,7 @@ def test_a_bundle_for_another_device_does_not_load(rig, repository, tmp_path):
 
 
 def test_the_embedded_server_refuses_plans(repository):
-    result = run("serve", "--repository", repository)
+    result = commands.run("serve", "--repository", repository)
     assert result.returncode == 2 and "--tritonserver" in result.stderr
 
 
@@ -190,6 +191,7 @@ def test_without_a_gpu_the_build_says_so_and_writes_nothing(tmp_path):
 
 
 @without_a_gpu
+@pytest.mark.acceptance
 def test_without_a_gpu_the_gpu_suite_fails():
     suite = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-m", "gpu", "tests/gpu"]
     result = subprocess.run(suite, cwd=ROOT, capture_output=True, encoding="utf-8")
