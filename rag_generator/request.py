@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, NamedTuple, TypedDict, get_type_hints
 
-from rag_generator.display import answer_html
+from rag_generator.display import answer_html, outcome, sureness
 
 NOT_SCORED = -1000.0  # in `passage_scores`; far below any reranker's score, and a number that JSON can hold
 PADDING = -1  # fills the short rows of a tensor of whole numbers, as "" does those of a tensor of texts
@@ -97,11 +97,10 @@ class Answer:
     calibrated: Annotated[bool | None, Tensor("bool")] = None  # or `confidence` is the tokens' probability
 
     def _repr_html_(self) -> str:
-        facts = [f"{self.status} ({self.method})"]
+        facts = [outcome(self.status, self.method)]
         if self.confidence is not None and self.raw_output:
-            what = "token probability, not calibrated," if self.calibrated is False else "confidence"
-            least = f", under the threshold {self.threshold:.2f}" if self.threshold else ""
-            facts.append(f"{what} {self.confidence:.2f}{least if self.method == 'low_confidence' else ''}")
+            missed = self.threshold if self.method == "low_confidence" else None
+            facts.append(sureness(self.confidence, self.calibrated, missed))
         passage, offset, _ = self.quote_source or (-1, -1, -1)
         if passage >= 0:
             facts.append(f"{self.document}, {self.location}" if self.document else f"passage {passage}")

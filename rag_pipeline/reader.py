@@ -7,7 +7,8 @@ import os
 import sys
 import threading
 import weakref
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self, Unpack
 from warnings import warn
@@ -54,8 +55,9 @@ class Reader:
         self._ids: tuple[str, str] | None = None  # of the bundle and the index, as first loaded
         # By process id. A fork inherits its parent's without their threads, and must never touch those.
         self._loaded: dict[int, _Loaded] = {}
-        if (verdict := self._service().verdict) and verdict.warning:
-            warn(verdict.warning, stacklevel=2)
+        with self._service() as service:
+            if service.verdict and service.verdict.warning:
+                warn(service.verdict.warning, stacklevel=2)
 
     def ask(
         self, question: str, context: Texts = None, *, titles: Texts = None, **options: Unpack[Options]
@@ -64,7 +66,8 @@ class Reader:
 
         With no `context`, it searches the repository's index. With none, `question` is the whole prompt.
         """
-        [answer] = self._service().answer([checked_request(question, context, titles, options)])
+        with self._service() as service:
+            [answer] = service.answer([checked_request(question, context, titles, options)])
         return answer
 
     def ask_many(
@@ -76,29 +79,35 @@ class Reader:
         **options: Unpack[Options],
     ) -> list[Answer]:
         """Any number of rows. All are checked before the first is answered, and a bad one fails the call."""
-        service, requests = self._service(), checked_requests(questions, contexts, titles, options)
-        for row, request in enumerate(requests):
-            with naming_row(row, len(requests)):
-                service.check(request)
-        answers = service.answer(requests)
-        if "ipykernel" not in sys.modules and not (sys.stderr and sys.stderr.isatty()):
-            return list(answers)  # nobody watches
-        return list(tqdm(answers, "Answering", len(requests), delay=_QUIET_SECONDS))
+        requests = checked_requests(questions, contexts, titles, options)
+        with self._service() as service:
+            for row, request in enumerate(requests):
+                with naming_row(row, len(requests)):
+                    service.check(request)
+            answers = service.answer(requests)
+            if "ipykernel" not in sys.modules and not (sys.stderr and sys.stderr.isatty()):
+                return list(answers)  # nobody watches
+            return list(tqdm(answers, "Answering", len(requests), delay=_QUIET_SECONDS))
 
     def stream(
         self, question: str, context: Texts = None, *, titles: Texts = None, **options: Unpack[Options]
     ) -> Generator[str | Answer, None, None]:
         """Yields the answer's text in pieces, and last the Answer, whose `text_output` is all of it."""
-        yield from self._service().stream(checked_request(question, context, titles, options))
+        with self._service() as service:  # not while yielding, since a stream may never be read to its end
+            pieces = service.stream(checked_request(question, context, titles, options))
+            first = next(pieces)
+        yield first
+        yield from pieces
 
     def describe(self) -> dict[str, Any]:
         """The bundle, contract, index and runtime, as a server gives them."""
-        return dict(json.loads(self._service().describe().result()))
+        with self._service() as service:
+            return dict(json.loads(service.describe().result()))
 
     def close(self) -> None:
         """Finishes what was asked, and frees the engines. Dropping the Reader does so too."""
         self._is_closed = True
-        if loaded := self._loaded.pop(os.getpid(), None):
+        if loaded := self._loaded.get(os.getpid()):
             loaded.close()
 
     def __enter__(self) -> Self:
@@ -110,15 +119,23 @@ class Reader:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_loaded": {}}
 
-    def _service(self) -> StoredService:
-        if self._is_closed:
-            raise BadInputError("This Reader is closed; make a new one.")
+    @contextmanager
+    def _service(self) -> Iterator[StoredService]:
+        """`close` waits for the block to end."""
         loaded = self._loaded.setdefault(os.getpid(), _Loaded())
-        with loaded.lock:
+        with loaded.changed:
+            if self._is_closed:
+                raise BadInputError("This Reader is closed; make a new one.")
             if not loaded.service:
                 loaded.service = self._load()
                 weakref.finalize(self, loaded.close_soon).atexit = False
-            return loaded.service
+            loaded.calls += 1
+        try:
+            yield loaded.service
+        finally:
+            with loaded.changed:
+                loaded.calls -= 1
+                loaded.changed.notify_all()
 
     def _load(self) -> StoredService:
         service = StoredService(self._folder, self._settings)
@@ -137,11 +154,13 @@ class _Loaded:
     """One process's service."""
 
     def __init__(self) -> None:
-        self.lock, self._pid = threading.Lock(), os.getpid()
+        self.changed, self._pid = threading.Condition(), os.getpid()
         self.service: StoredService | None = None
+        self.calls = 0  # that are using it
 
     def close(self) -> None:
-        with self.lock:
+        with self.changed:
+            self.changed.wait_for(lambda: not self.calls)
             if not self.service:
                 return
             self.service.close()

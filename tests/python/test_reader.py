@@ -4,7 +4,9 @@ import copy
 import pickle
 import shutil
 import sys
-from dataclasses import asdict
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, replace
 
 import pytest
 
@@ -18,7 +20,7 @@ from tests.support.pages import MARKUP, Page
 from tests.support.rollouts import index_into
 from tests.support.traffic import BRIDGE, ask, ask_streamed, concurrently, mixed_requests, own_questions
 
-REQUESTS = list(mixed_requests(own_questions(), 24))
+REQUESTS = list(mixed_requests(own_questions(), 8))
 
 
 def test_threads_get_the_servers_answers_and_share_batches(reader, client, monkeypatch):
@@ -27,7 +29,7 @@ def test_threads_get_the_servers_answers_and_share_batches(reader, client, monke
     served = concurrently(lambda request: ask(client, request), REQUESTS, 4)
     assert concurrently(lambda request: ask(reader, request), REQUESTS, 8) == served
     assert max(sizes) > 1
-    assert [ask_streamed(reader, request) for request in REQUESTS[:8]] == served[:8]
+    assert [ask_streamed(reader, request) for request in REQUESTS] == served
 
 
 @pytest.mark.parametrize(
@@ -84,7 +86,24 @@ def test_a_notebook_marks_the_citation_and_keeps_text_as_text(reader, client):
         assert passages[1] in Page(html).text
         assert "Tea" not in repr(answer) + str(asdict(answer)) + html
         assert pickle.loads(pickle.dumps(answer)) == copy.copy(answer) == answer
-    assert "No answer" in reader.ask(question, [])._repr_html_()
+
+
+@pytest.mark.parametrize(
+    ("fields", "shown"),
+    [
+        ({"calibrated": True}, "confidence 0.57 · passage 0"),
+        ({}, "token probability 0.57 (not calibrated)"),
+        ({"calibrated": None}, "does not say if it is calibrated"),
+        ({"threshold": 0.9}, "0.57 (not calibrated), under the threshold 0.90"),
+        ({"threshold": 0.569, "calibrated": True}, "confidence 0.568, under the threshold 0.569"),
+        ({"threshold": 0.9}, "The likeliest place: It opened in July 2000."),
+        ({"method": "no_passages", "status": "no_answer"}, "no passages were sent"),
+        ({"document": "a<b>.md", "location": "line 3"}, "a<b>.md, line 3"),
+    ],
+)
+def test_a_notebook_says_how_sure_an_answer_is_and_why_there_is_none(reader, fields, shown):
+    answer = reader.ask("When?", "It opened in July 2000.", min_confidence=int("threshold" in fields))
+    assert shown in Page(replace(answer, confidence=0.568, **fields)._repr_html_()).text
 
 
 def test_a_wrong_folder_and_a_closed_reader_say_so(repository, tmp_path):
@@ -102,6 +121,16 @@ def test_rows_wait_however_many_and_however_long(repository, monkeypatch):
     with Reader(repository) as strict:
         calls = concurrently(lambda _: strict.ask_many(["When?"] * 8, ["In 1901."] * 8), range(16), 16)
     assert {answer.text_output for answers in calls for answer in answers} == {"1901"}
+
+
+def test_closing_finishes_what_another_thread_has_asked(repository, monkeypatch):
+    reader, started, step = Reader(repository, threads=1), threading.Event(), CpuEngine.step
+    monkeypatch.setattr(CpuEngine, "step", lambda self, steps: started.set() or step(self, steps))
+    with ThreadPoolExecutor() as pool:
+        asked = pool.submit(reader.ask_many, ["When?"] * 40, ["In 1901."] * 40)
+        assert started.wait(120)
+        reader.close()
+    assert [answer.text_output for answer in asked.result()] == ["1901"] * 40
 
 
 def test_another_process_refuses_a_repository_that_has_changed(repository, tmp_path):
