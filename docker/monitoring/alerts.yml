@@ -24,14 +24,21 @@ groups:
 
       - alert: AnswerLatencyHigh
         # Under 20 answers, the 95th percentile is just the slowest one.
+        # A bundle with a reranker, such as the default one, is allowed 2 s, and any other 200 ms.
         expr: |
-          histogram_quantile(0.95, sum by (namespace, job, le) (rate(rag_request_duration_seconds_bucket[5m]))) > 0.2
+          (
+            histogram_quantile(0.95, sum by (namespace, job, le) (rate(rag_request_duration_seconds_bucket[5m]))) > 2
+            or (
+              histogram_quantile(0.95, sum by (namespace, job, le) (rate(rag_request_duration_seconds_bucket[5m]))) > 0.2
+              unless on (namespace, job) rag_bundle_info{reranker!=""} > 0
+            )
+          )
           and sum by (namespace, job) (increase(rag_request_duration_seconds_count[5m])) >= 20
         for: 5m
         labels:
           severity: page
         annotations:
-          summary: "The 95th percentile of latency is {{ $value | humanizeDuration }}, above 200 ms"
+          summary: "The 95th percentile of latency is {{ $value | humanizeDuration }}"
           description: Add replicas, or see whether prompts have grown or beam fallbacks have risen.
 
       - alert: ReplicasDisagree

@@ -5,8 +5,13 @@
 GATE_REQUEST_PREFIX = "rag-pipeline-gate:"
 PROBE_REQUEST_ID = "rag-pipeline-probe"  # from `serve`, which watches its own models
 
-# Giving no answer is the right outcome for these, so they are neither successes nor failures.
-_DECLINED = frozenset({"abstention", "empty_context", "low_confidence", "low_score", "unreadable_input"})
+# These say that the passages fell short, and not the pipeline, so they are neither successes nor failures.
+_DECLINED = frozenset(
+    {
+        *("empty_context", "no_passages", "nothing_retrieved", "unreadable_input"),
+        *("abstention", "low_confidence", "low_score", "unsupported"),
+    }
+)
 
 
 def is_gate_traffic(request_id: str) -> bool:
@@ -14,5 +19,5 @@ def is_gate_traffic(request_id: str) -> bool:
 
 
 def is_failure(status: str, method: str) -> bool:
-    """A guess, a cut-off or an empty output; not an answer that was rightly withheld."""
+    """A guess, a cut-off or an empty output; not an answer that was rightly withheld or doubted."""
     return status != "ok" and method.removeprefix("beam_fallback:") not in _DECLINED

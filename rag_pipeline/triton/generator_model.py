@@ -77,7 +77,9 @@ class GeneratorModel:
             service.bundle.manifest.bundle_id,
             service.index.index_id if service.index else "",
         )
-        self._metrics = GeneratorMetrics(bundle_id, verdict.digest, index_id)
+        self._metrics = GeneratorMetrics(
+            bundle_id, verdict.digest, index_id, service.contract.reading.reranker
+        )
         logs.log_event(
             "info",
             "loaded",

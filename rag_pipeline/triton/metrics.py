@@ -15,7 +15,7 @@ from rag_generator.request import Answer
 from rag_generator.version import PRODUCT_VERSION
 from rag_pipeline.triton.counting import is_failure, is_gate_traffic
 
-# 0.2 is the latency alert's threshold; with an edge there, the alert does not depend on interpolation.
+# 0.2 and 2 are the latency alert's thresholds; with edges there, it does not depend on interpolation.
 LATENCY_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.5, 0.75, 1, 2, 5, 10, 30)
 CONFIDENCE_BUCKETS = tuple(tenths / 10 for tenths in range(1, 11))
 
@@ -59,7 +59,7 @@ class _Metrics:
 
 
 class GeneratorMetrics(_Metrics):
-    def __init__(self, bundle_id: str, golden_digest: str, index_id: str) -> None:
+    def __init__(self, bundle_id: str, golden_digest: str, index_id: str, reranker: str) -> None:
         super().__init__()
         for name, meaning in (
             ("rag_beam_fallbacks_total", "Rows retried with beams because the first try had no answer"),
@@ -85,6 +85,7 @@ class GeneratorMetrics(_Metrics):
             "rag_bundle_info", "The bundle, and this replica's digest of its golden logits", "GAUGE"
         )
         self._info = {"bundle_id": bundle_id, "golden_digest": golden_digest, "version": PRODUCT_VERSION}
+        self._info |= {"reranker": reranker} if reranker else {}
         self._update("rag_bundle_info", 1, **self._info)
         self._index_id = index_id
         if index_id:

@@ -27,17 +27,17 @@ def extraction(successes, failures, replica="a"):
     ]
 
 
-def latency(fast, slow):
-    """Each minute, `fast` answers take 190 ms and `slow` ones 210 ms."""
+def latency(fast, slow, limit=0.2):
+    """Each minute, `fast` answers end just under `limit` seconds, and `slow` ones just over."""
     name = "rag_request_duration_seconds"
-    counts = {edge: fast * (edge >= 0.19) + slow * (edge >= 0.21) for edge in LATENCY_BUCKETS}
+    counts = {edge: fast * (edge >= limit) + slow * (edge > limit) for edge in LATENCY_BUCKETS}
     counts["+Inf"] = fast + slow
     buckets = [counter(f"{name}_bucket", count, labels=f',le="{edge}"') for edge, count in counts.items()]
     return [*buckets, counter(f"{name}_count", fast + slow)]
 
 
-def replica(name, bundle="b1", digest="d1", version="1.0", revision="", minutes=MINUTES):
-    labels = f'bundle_id="{bundle}",golden_digest="{digest}",version="{version}"'
+def replica(name, bundle="b1", digest="d1", version="1.0", revision="", minutes=MINUTES, reranker=""):
+    labels = f'bundle_id="{bundle}",golden_digest="{digest}",version="{version}",reranker="{reranker}"'
     labels += f',rollouts_pod_template_hash="{revision}"' if revision else ""
     return [
         {"series": f'rag_bundle_info{{job="rag",instance="{name}",{labels}}}', "values": f"1x{minutes} stale"}
@@ -60,7 +60,9 @@ CASES = {
     "failures just above 1%": (extraction(988, 12), "AnswerExtractionFailing"),
     "nothing but failures": (extraction(0, 10), "AnswerExtractionFailing"),
     "one failing replica": ([*extraction(500, 0), *extraction(450, 50, "b")], "AnswerExtractionFailing"),
-    "p95 just above 200 ms": (latency(940, 60), "AnswerLatencyHigh"),
+    "p95 just above 200 ms": ([*latency(940, 60), *replica("a")], "AnswerLatencyHigh"),
+    "just under 2 s with a reranker": ([*latency(960, 40, 2), *replica("a", reranker="r")], None),
+    "just above 2 s with one": ([*latency(940, 60, 2), *replica("a", reranker="r")], "AnswerLatencyHigh"),
     "two digests": ([*HEALTHY, *replica("b", digest="d2", minutes=60)], "ReplicasDisagree"),
     "a stuck upgrade": ([*HEALTHY, *replica("b", digest="d2", version="1.1")], "UpgradeLeftUnfinished"),
     "a NaN": ([counter("rag_non_finite_logits_total", 1)], "NonFiniteLogits"),
