@@ -52,7 +52,7 @@ class StoredService(Service):
         self._engines = {part.name: part.open(threads, plans) for part in bundle.components}
         engine = self._engines[T5]
         reranking = (self._engines[RERANKER], bundle.reranker.tokenizer) if bundle.reranker else None
-        policy = settings.policy(None if runtime.needs_server else threads)
+        policy = settings.policy(None if runtime.needs_server else threads, manifest.shape)
         policy = policy if plans else policy.patient()
         super().__init__(
             engine, bundle.tokenizer, bundle.contract, manifest.bundle_id, reranking, policy, self.index

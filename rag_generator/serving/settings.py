@@ -6,10 +6,14 @@ from typing import Annotated
 from pydantic import BaseModel, Field, ValidationError
 
 from rag_generator.decoding.admission import SchedulingPolicy
+from rag_generator.engines.interface import ModelShape
 from rag_generator.errors import BadInputError
 
 _USUAL = SchedulingPolicy()
-_PROMPT_TOKENS_A_THREAD = 160  # in a turn. More would hold more rows' keys in memory, for little speed
+# Keys and values that a thread makes in a turn: 160 tokens' for flan-t5-base, and 480 for flan-t5-small.
+# Longer turns share each decoder step among more rows, but hold more keys in memory.
+_CACHED_NUMBERS_A_THREAD = 160 * 2 * 12 * 768
+_TOKENS_A_THREAD = (160, 480)  # the least and the most
 
 
 class Settings(BaseModel, frozen=True):
@@ -18,11 +22,13 @@ class Settings(BaseModel, frozen=True):
     max_queue_rows: Annotated[int, Field(ge=1)] = _USUAL.max_queue_rows
     max_queue_seconds: Annotated[float, Field(gt=0, allow_inf_nan=False)] = _USUAL.max_queue_seconds
     require_same_bits: bool = False
-    prompt_tokens_a_turn: Annotated[int, Field(ge=0)] = 0  # 0 follows the threads
+    prompt_tokens_a_turn: Annotated[int, Field(ge=0)] = 0  # 0 follows the threads and the model
 
-    def policy(self, threads: int | None) -> SchedulingPolicy:
+    def policy(self, threads: int | None, shape: ModelShape) -> SchedulingPolicy:
         """`threads` are those that run the engine, or None for plans on a GPU."""
-        usual = _PROMPT_TOKENS_A_THREAD * threads if threads else _USUAL.prompt_tokens_a_turn
+        least, most = _TOKENS_A_THREAD
+        each = _CACHED_NUMBERS_A_THREAD // (2 * shape.decoder_layers * shape.heads * shape.head_size)
+        usual = min(max(each, least), most) * threads if threads else _USUAL.prompt_tokens_a_turn
         tokens = self.prompt_tokens_a_turn or usual
         return SchedulingPolicy(self.max_batch_rows, self.max_queue_rows, self.max_queue_seconds, tokens)
 

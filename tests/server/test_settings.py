@@ -2,6 +2,7 @@ import pytest
 from google.protobuf import text_format
 from tritonclient.grpc import model_config_pb2
 
+from rag_generator.engines.interface import ModelShape
 from rag_generator.errors import BadInputError
 from rag_generator.serving.settings import Settings, read_settings
 from tests.support.needs import ROOT
@@ -21,10 +22,12 @@ def test_a_variable_overrides_a_parameter():
 
 
 @pytest.mark.parametrize(
-    ("given", "threads", "tokens"), [(0, 2, 320), (0, None, 1024), (77, 2, 77), (77, None, 77)]
+    ("given", "threads", "layers", "heads", "tokens"),
+    [(0, 2, 8, 6, 960), (0, 2, 12, 12, 320), (0, 2, 24, 16, 320), (0, None, 8, 6, 1024), (77, 2, 8, 6, 77)],
 )
-def test_prompt_tokens_a_turn_follow_the_threads_unless_given(given, threads, tokens):
-    assert Settings(prompt_tokens_a_turn=given).policy(threads).prompt_tokens_a_turn == tokens
+def test_prompt_tokens_a_turn_follow_the_threads_and_the_model(given, threads, layers, heads, tokens):
+    shape = ModelShape(32128, 512, heads, 64, layers, layers, 0, 1)
+    assert Settings(prompt_tokens_a_turn=given).policy(threads, shape).prompt_tokens_a_turn == tokens
 
 
 @pytest.mark.parametrize(
