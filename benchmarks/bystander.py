@@ -67,6 +67,18 @@ def repetitive(seed: int, count: int, largest: int = _ROW_BYTES) -> Iterator[Cas
         yield f"{runs!a}, {size:,} bytes in {parts}", [text] * parts
 
 
+def structured(size: int = _ROW_BYTES) -> Iterator[Case]:
+    """Markdown and HTML, which only a contract that reads structure takes apart."""
+    nest = "".join(f"{'  ' * depth}- It opened in part {depth}\n" for depth in range(40))
+    for name, head, unit in (
+        ("A table", "| Mill | Opened |\n|---|---|\n", "| Mill {} | 1887 |\n"),
+        ("An HTML table", "<table><tr><th>Mill<th>Opened\n", "<tr><td>Mill {}<td>1887\n"),
+        ("Nested lists", "# Mills\n\n", "- Mill {}\n" + nest),
+    ):
+        text = head + "".join(map(unit.format, range(size // len(unit))))
+        yield f"{name} of {size:,} bytes", [text[:size]]
+
+
 def _delay(served: Served, load: bytes, small: bytes) -> tuple[float, float]:
     """The load's seconds, and the slowest of the small requests that were sent beside it."""
     with (
@@ -99,11 +111,13 @@ def main() -> None:
         found = [
             (*_delay(served, _rows(p, 1), small), name) for name, p in repetitive(options.seed, options.cases)
         ]
+        marked_up = [(*_delay(served, _rows(p, 1), small), name) for name, p in structured()]
         print(f"{cpu_name()}\n\n| Load | Its seconds | Slowest bystander |\n|---|---|---|")
         medium = request_body(QUESTION, [prose * (85_000 // len(prose))])
         behind = _delay(served, _rows([prose * (_ROW_BYTES // len(prose))], 8), medium)
         worst = [*sorted(found[1:], key=lambda row: -row[1])[:3], max(found)]
-        for seconds, wait, name in (found[0], *worst, (*behind, "8 rows of 4 MB, beside one of 85 kB")):
+        worst += [*marked_up, (*behind, "8 rows of 4 MB, beside one of 85 kB")]
+        for seconds, wait, name in (found[0], *worst):
             print(f"| {name} | {seconds:.2f} | {wait:.2f} |")
 
 
