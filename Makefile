@@ -1,9 +1,10 @@
 PYTHON ?= python3
 OUT ?= model_repository
 QUESTIONS ?= ../shared/data/nq.jsonl ../shared/data/aws.jsonl
+QUICK := $(addprefix tests/,conversation documents evaluation extractor files generator)
 BIN := .venv/bin
 
-.PHONY: run setup setup-dev engines bundle index serve lint test acceptance test-gpu check-plans bench configs default-id lock
+.PHONY: run setup setup-dev engines bundle index serve lint test test-quick acceptance test-gpu check-plans bench configs default-id lock
 
 # $(call quoted,VARIABLE) is its value as one shell word; $(call option,--flag,VARIABLE) is empty when unset.
 quoted = '$(subst ','\'',$($(1)))'
@@ -49,6 +50,9 @@ lint: setup-dev
 
 test: lint
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+test-quick: setup-dev
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -m 'not (acceptance or gpu or built)' $(QUICK)
 
 acceptance: setup-dev
 	$(BIN)/pytest -m acceptance -s

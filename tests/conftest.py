@@ -15,6 +15,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_itemcollected(item):
+    if "built" in getattr(item, "fixturenames", ()):
+        item.add_marker("built")
+
+
 @pytest.fixture(scope="session")
 def built(tmp_path_factory):
     """`built(name, *options)` gives the repository that `rag-pipeline build` writes. Never change it.

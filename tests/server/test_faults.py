@@ -1,7 +1,7 @@
 """Faults and overload inside `rag_t5`, on the real server. A prompt's length sets off each fault."""
 
+import os
 import shutil
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -15,16 +15,23 @@ from tests.support.traffic import BRIDGE, STORY, concurrently
 GOOD = {"text_input": "When did the bridge open?", "context": BRIDGE}
 NON_FINITE, RAISES, STALLS = ({"text_input": "river " * words} for words in (2, 3, 4))
 FAULTS = """
-import os, time
+import os, time, types
+from rag_generator import service
+from rag_generator.decoding import admission
 from rag_generator.engines.cpu import CpuEngine
 
 encode, step, poisoned = CpuEngine.encode, CpuEngine.step, []
+
+STALL = os.environ["STALL_FILE"]
+service.time = admission.time = types.SimpleNamespace(
+    monotonic=lambda: time.monotonic() + 2000 * os.path.exists(STALL + "-was-long")
+)
 
 def faulty_encode(self, prompts):
     lengths = [len(prompt) - 1 for prompt in prompts]
     if 3 in lengths:
         raise OSError("/secret/path is gone")
-    while 4 in lengths and os.path.exists(os.environ["STALL_FILE"]):
+    while 4 in lengths and os.path.exists(STALL):
         print("stalled", flush=True)
         time.sleep(0.1)
     encoded = encode(self, prompts)
@@ -54,10 +61,11 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def server(repository, folder):
-    shutil.copytree(repository, folder / "repository")
-    with (folder / "repository/rag_t5/1/model.py").open("a", encoding="utf-8") as model:
-        model.write(FAULTS)
-    settings = {"RAG_PIPELINE_MAX_QUEUE_ROWS": "8", "RAG_PIPELINE_MAX_QUEUE_SECONDS": "3"}
+    model = shutil.copytree(repository, folder / "repository", copy_function=os.link) / "rag_t5/1/model.py"
+    source = model.read_text(encoding="utf-8")
+    model.unlink()  # a link to the original
+    model.write_text(source + FAULTS, encoding="utf-8")
+    settings = {"RAG_PIPELINE_MAX_QUEUE_ROWS": "8", "RAG_PIPELINE_MAX_QUEUE_SECONDS": "1000"}
     variables = {"STALL_FILE": str(folder / "stall"), **settings}
     with Server(folder / "repository", env=variables, open_apis=["model-repository"]) as faulty:
         yield faulty
@@ -104,13 +112,13 @@ def test_a_full_queue_refuses_at_once_and_a_stale_one_is_shed(http, server, fold
             wait_until(lambda: "stalled" in server.log_text())
             waiting = [pool.submit(post, http, GOOD) for _ in range(10)]
             wait_until(lambda: sum(reply.done() for reply in waiting) == 2)
-            time.sleep(3)
+            (folder / "stall-was-long").touch()
         finally:
             (folder / "stall").unlink()
     replies = [reply.result() for reply in waiting]
     assert {reply.status_code for reply in replies} == {503}
     assert sum("max_queue_rows is 8" in reply.text for reply in replies) == 2
-    assert sum("max_queue_seconds is 3" in reply.text for reply in replies) == 8
+    assert sum("max_queue_seconds is 1000" in reply.text for reply in replies) == 8
     assert stalled.result().status_code == post(http, GOOD).status_code == 200
 
 

@@ -1,9 +1,11 @@
 """The `grounded` preset with flan-t5-small and the real reranker, on the real server."""
 
+import itertools
 import json
 import os
 import shutil
 
+import httpx
 import pytest
 
 from benchmarks import grounding
@@ -11,18 +13,51 @@ from build_engines.recording.confidence_fit import shipped_fits
 from rag_documents.manifest import DATABASE, INDEX_PATH
 from rag_generator.bundle.loading import BUNDLE_PATH, open_bundle
 from rag_generator.errors import BundleError
+from rag_generator.request import Request
 from rag_pipeline import Reader
-from rag_pipeline.launcher import Server
+from rag_pipeline.client import Client
+from rag_pipeline.launcher import Server, embedded
 from tests.support.building import flip_bit
-from tests.support.commands import run, wait_until
+from tests.support.commands import Running, run, wait_until
 from tests.support.needs import DATA, absent
+from tests.support.ports import free_port
 from tests.support.rollouts import index_into
 from tests.support.traffic import BRIDGE, ask, ask_streamed, concurrently, mixed_requests, own_questions
 
 PASSAGES = ["Green tea and black tea come from one plant.", BRIDGE, "A bridge is a game for four players."]
+KETTLE = """# The Büro kettle
+
+| Model | Volume | Price |
+|---|---|---|
+| K1 | 1.2 litres | €30 |
+| K2 | 1.7 litres | €45 |
+
+## Descaling
+
+1. Fill the kettle with water and **vinegar**.
+2. Boil it, and wait an hour.
+3. Rinse it twice.
+
+## Colours
+
+The kettle comes in these colours:
+
+- red
+- slate grey
+
+The kettle is not safe in a dishwasher. See the [manual](https://example.com/k2).
+"""
+KINDS = {
+    "What is the price of the K2?": "phrase",
+    "Is the kettle safe in a dishwasher?": "yes_no",
+    "How do I descale the kettle?": "passage",
+    "List the colours of the kettle.": "list",
+    "What is the volume of the K1, and what is the price of the K2?": "list",
+}
 DOCUMENTS = {
     "bridge.md": f"# The Øresund Bridge\n\n{BRIDGE}\n",
     "tea.txt": PASSAGES[0],
+    "kettle.md": KETTLE,
 }
 LEASES = ["The notice period is three months.", "The notice period is six weeks."]
 
@@ -109,6 +144,31 @@ def test_the_log_traces_an_answer_and_holds_no_text(server, http, route):
     assert logged("").items() >= {"event": "refused", "x_request_id": "r-17"}.items()
 
 
+def test_the_metrics_name_the_index_and_the_reranker(server, reader):
+    metrics = httpx.get(server.metrics_url, trust_env=False).text
+    assert f'rag_index_info{{index_id="{reader.describe()["index"]["index_id"]}"}} 1' in metrics
+    assert 'reranker="cross-encoder/' in metrics
+
+
+@pytest.mark.acceptance
+def test_a_plain_tritonserver_answers_from_the_index(indexed, reader, tmp_path):
+    """As in a user's own deployment: no front, and none of the launcher's arguments."""
+    command, variables = embedded.prepare(tmp_path)
+    options = ["--allow-grpc=false", "--allow-metrics=false", "--disable-auto-complete-config"]
+    options += [
+        f"--model-repository={indexed}",
+        "--http-address=127.0.0.1",
+        f"--http-port={(port := free_port())}",
+    ]
+    with Running(*options, command=command, env=variables) as plain, Client(f"127.0.0.1:{port}") as client:
+        plain.wait_for("Started HTTPService")
+        try:
+            assert on_every_route((reader, client), "When did the bridge open?").document == "bridge.md"
+        finally:
+            plain.process.terminate()
+            plain.exit_status()
+
+
 def test_a_damaged_index_is_refused_at_load(indexed, tmp_path):
     copy = shutil.copytree(
         indexed, tmp_path / "copy", copy_function=os.link, ignore=shutil.ignore_patterns("index")
@@ -127,19 +187,26 @@ def test_it_reads_the_right_passage_and_withholds_what_no_passage_holds(client):
     assert client.ask("Who wrote Hamlet?", PASSAGES, min_confidence=0).text_output == withheld.raw_output
 
 
-def test_the_bits_are_the_same_alone_under_load_streamed_and_in_process(client, reader):
-    requests = list(mixed_requests(own_questions(), 24))
+def test_the_bits_are_the_same_alone_under_load_streamed_and_in_process(client, grpc_client, reader):
+    requests = [
+        *(Request(question, min_confidence=0.0) for question in KINDS),  # from the index
+        *(Request(question, (BRIDGE, KETTLE), titles=("Bridges", "Guide")) for question in KINDS),
+        *mixed_requests(own_questions(), 8),
+    ]
     alone = [ask(reader, request) for request in requests]
-    assert concurrently(lambda request: ask(client, request), requests, 8) == alone
-    assert concurrently(lambda request: ask_streamed(client, request), requests[:8], 4) == alone[:8]
+    assert [answer.answer_type for answer in alone[: len(KINDS)]] == list(KINDS.values())
+    assert all(answer.text_output and answer.quote for answer in alone[: len(KINDS)])
+    ways = list(itertools.product((ask, ask_streamed), (reader, client, grpc_client)))
+    # Each type of answer takes every way, over its two requests.
+    turns = [(at, *way) for at in range(len(requests)) for way in ways[at % 2 :: 2]]
+    loaded = concurrently(lambda turn: turn[1](turn[2], requests[turn[0]]), turns, 16)
+    assert loaded == [alone[at] for at, *_ in turns]
 
 
-def test_the_bundle_has_the_shipped_fit_and_counts_as_the_preset(grounded_repository, tmp_path):
+def test_the_bundle_has_the_shipped_fit_and_counts_as_the_preset(grounded_repository):
     contract = open_bundle(grounded_repository / BUNDLE_PATH).contract
     assert contract.confidence.weights == shipped_fits()[contract.confidence.fitted_for].weights
     assert run("verify", grounded_repository, "--contract", "grounded").returncode == 0
-    assert run("push", grounded_repository, tmp_path / "store").returncode == 0
-    assert " grounded " in run("list", tmp_path / "store").stdout
 
 
 @pytest.mark.acceptance

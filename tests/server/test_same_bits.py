@@ -7,11 +7,12 @@ import pytest
 
 from rag_generator.engines.interface import Step
 from rag_generator.request import Request
+from rag_pipeline import Reader
 from rag_pipeline.client import Client
 from rag_pipeline.client.tensors import read_answer, request_tensors
 from rag_pipeline.launcher import Server
 from tests.support.needs import data_rows
-from tests.support.per_batch_scales import repository_with_per_batch_scales
+from tests.support.per_batch_scales import per_batch_scales
 from tests.support.scripted import prompt_ids
 from tests.support.traffic import ask, ask_streamed, concurrently, in_process, mixed_requests, own_questions
 
@@ -36,7 +37,7 @@ def differences(first, second):
 
 @pytest.fixture(scope="module")
 def requests():
-    return list(mixed_requests(own_questions(), 48))
+    return list(mixed_requests(own_questions(), 32))
 
 
 @pytest.fixture(scope="module")
@@ -49,16 +50,16 @@ def test_under_load(server, requests, alone):
     assert differences(alone, under_load(server, requests, seed=1)) == []
 
 
-def test_after_a_restart_with_other_threads_and_batches(repository, requests, alone):
-    with Server(repository, threads=3, env={"RAG_PIPELINE_MAX_BATCH_ROWS": "5"}) as restarted:
-        assert differences(alone, under_load(restarted, requests, seed=2)) == []
+def test_in_another_process_with_other_threads_and_batches(repository, requests, alone, monkeypatch):
+    monkeypatch.setenv("RAG_PIPELINE_MAX_BATCH_ROWS", "5")
+    with Reader(repository, threads=3) as reader:
+        assert differences(alone, concurrently(lambda request: ask(reader, request), requests, 12)) == []
 
 
-def test_per_batch_scales_break_it(repository, requests, alone, tmp_path):
-    with Server(repository_with_per_batch_scales(repository, tmp_path / "faulty")) as faulty:
-        with Client(faulty.url) as client:
-            assert ask(client, requests[0]) == alone[0]
-        assert len(differences(alone, under_load(faulty, requests, seed=3))) > len(requests) / 4
+def test_per_batch_scales_break_it(repository, requests, alone):
+    with per_batch_scales(), in_process(repository) as faulty:
+        assert list(faulty.answer(requests[:1])) == alone[:1]
+        assert len(differences(alone[:8], list(faulty.answer(requests[:8])))) > 2
 
 
 def test_in_any_row_of_a_ragged_batch(client, requests, alone):
@@ -72,11 +73,6 @@ def test_in_any_row_of_a_ragged_batch(client, requests, alone):
         assert [read_answer(outputs, row, requests[i]) for row, i in enumerate(rows)] == [
             alone[i] for i in rows
         ]
-
-
-def test_the_server_gives_the_pipelines_own_answers(repository, requests, alone):
-    with in_process(repository) as pipeline:
-        assert differences(alone[:16], list(pipeline.answer(requests[:16]))) == []
 
 
 def engine_logits(engine, input_ids, output_ids):

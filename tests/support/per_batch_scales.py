@@ -1,12 +1,9 @@
 """The mistake that the same-bits tests exist to catch: one activation scale for all rows of a batch.
 
 It is what ONNX Runtime's stock dynamic quantization does. A row that is alone in its step keeps its usual
-bits, so the golden logits pass and the server loads.
+bits, so the golden logits pass.
 """
 
-import os
-import shutil
-from pathlib import Path
 from unittest import mock
 
 from rag_generator.engines import arithmetic, cpu
@@ -48,24 +45,3 @@ class _PerBatchEngine(cpu_kernels.KernelEngine):
 def per_batch_scales():
     """A context manager: each INT8 CpuEngine that is made inside it shares scales across a batch."""
     return mock.patch.object(cpu, "KernelEngine", _PerBatchEngine)
-
-
-def repository_with_per_batch_scales(repository, folder):
-    """A copy of `repository`, at the new path `folder`, whose server makes that mistake."""
-    shutil.copytree(repository, folder, copy_function=_link_or_copy)
-    model = Path(folder) / "rag_t5" / "1" / "model.py"
-    original = model.read_text(encoding="utf-8")
-    model.unlink()  # it may be a link to the original
-    patch = (
-        f"import sys\n\nsys.path.append({str(Path(__file__).parent)!a})\n"
-        "from per_batch_scales import per_batch_scales\n\nper_batch_scales().start()\n"
-    )
-    model.write_text(patch + original, encoding="utf-8")
-    return Path(folder)
-
-
-def _link_or_copy(source, target):
-    try:
-        os.link(source, target)
-    except OSError:
-        shutil.copy(source, target)
