@@ -2,7 +2,8 @@
 
 FOLDER holds the question files that judging_labels.jsonl names. Its rows are model-labelled. A row's `form`:
 `phrase` is a model's reply, `cited` the sentences that it cited, and `elsewhere` another place in the
-passages. The last two have no `text`, since they are their `quote_source`.
+passages. The last two have no `text`, since they are their `quote_source`. The part `later` was labelled once
+the rule was fixed; a change that is tuned on it makes it `tuning`.
 """
 
 import argparse
