@@ -23,7 +23,7 @@ _NAMED = (
 _MARKER = rf"(?:{_HIDDEN}|{_NAMED}|\[{_NUMBERS}\]|\[\[{_NUMBER}\]\])(?:\(https?://[^\s()]{{1,256}}\))?"
 
 # These are short, since every contract compiles them.
-HIDDEN_MAY_BEGIN = r" ?(?:[\ue000-\uf8ff]|\\u[eE]200|(?:file)?citeturn|:contentRef)"
+HIDDEN_MAY_BEGIN = rf" ?(?:{_PRIVATE}|(?:file)?citeturn|:contentRef)"
 MAY_BEGIN = rf"{HIDDEN_MAY_BEGIN}| ?(?:【|\[(?=[\[^\d]|(?i:doc|sou|pas|ref|cit)))"
 MARKER = Pattern(f" ?{_MARKER}")
 NEXT_MARKER = Pattern(f",? ?{_MARKER}")

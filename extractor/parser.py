@@ -102,7 +102,7 @@ class OutputParser:
 
     def finish(self, cut_off: bool) -> Extraction:
         result = self._answer(cut_off)
-        if result.answer and LATE_REFUSAL.match(result.answer):
+        if result.answer and self._setting.contract.abstentions and LATE_REFUSAL.match(result.answer):
             if self._setting.contract.pick == "last":
                 result = Extraction(None, "no_answer", "abstention")
             elif result.status == "ok":  # a stream has handed its first words out, and takes none back

@@ -42,8 +42,8 @@ _ABOUT_THE_SOURCE = [
     rf"(?:there(?: is|'s| are)(?: no|{_NOT}| insufficient)|no|not enough|insufficient) {_ANY_FACTS}"
     rf"(?:{_OVER}| (?:about|on|regarding|of|to|in) |(?: is| was| were| are)? {_SAID})",
     rf"(?:(?:it|this|that|(?:the|this|that) (?:answer|information|question))(?: is|'s| was| can| could) ?)?"
-    rf"(?:can ?|could )?(?:(?:not|n?'t) |un(?=clear)){_CAREFULLY}(?:be )?(?:{_SAID} |clear "
-    rf"|possible to \w{{1,12}} )?"
+    rf"(?:can ?|could )?(?:(?:not|n?'t) |un(?=clear|known)){_CAREFULLY}(?:be )?(?:{_SAID} |clear "
+    rf"|known,? |possible to \w{{1,12}} )?"
     rf"(?:in|from|by|with|based on) {_SOURCE}(?!\w)",
     rf"{_I_CANNOT}(?:{_LOOK_UP}|{_HOLD}|answer) (?:you with |access to )?"
     rf"(?:{_ANY_FACTS}|[^.\n]{{0,120}}(?:in|from|on|with|using) {_SOURCE}(?!\w))",

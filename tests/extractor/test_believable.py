@@ -20,6 +20,8 @@ CITE = "\ue200cite\ue202turn0search3\ue202turn1news2\ue201"
         ('Answer: \ue200entity\ue202["city","Oslo","capital"]\ue201', "Oslo"),
         ("Answer: \ue203Oslo\ue204\ue202turn0search1", "Oslo"),
         ("Answer: Oslo \ue200cite\ue202turn0", "Oslo"),
+        ("The answer is Oslo. \\ue202turn0file0", "Oslo"),
+        ("Answer: Oslo \\ue202turn0file0", "Oslo"),
         ("Answer: the \uf8ff key", "the \uf8ff key"),
         ("Thinking...\nAnswer: 18\n...done thinking.\n\nAnswer: 16", "16"),
         ("\x1b[90mThinking...\nAnswer: 18\n...done thinking.\n\x1b[0mAnswer: 16", "16"),
@@ -82,6 +84,7 @@ def test_an_answer_that_only_has_such_words_is_kept(contract, answer):
         "Based on the context, there is no information about parking.",
         "I don't have enough information to answer.",
         "It is unclear from the context.",
+        "Unknown based on the context.",
         "The passage gives no date.",
         "Sorry, I can't help with that.",
     ],
@@ -90,6 +93,12 @@ def test_an_answer_that_only_has_such_words_is_kept(contract, answer):
 def test_a_refusal_in_a_sentence_is_an_abstention(contract, form, reply):
     result = extracted(form.format(reply), contract)
     assert (result.status, result.method) == ("no_answer", "abstention")
+
+
+@pytest.mark.parametrize("reply", ["The context does not say.", "Fees are not mentioned in the documents."])
+def test_a_contract_with_no_abstentions_has_no_refusals(contract, reply):
+    result = extracted(f"Answer: {reply}", Contract(abstentions=[], pick=contract.pick))
+    assert (result.answer, result.status) == (reply, "ok")
 
 
 def test_a_refusal_that_shows_late_is_never_ok(contract):
