@@ -48,6 +48,11 @@ class Evidence:
     def holds(self, phrase: str) -> bool:
         return any(phrase.lower() in passage.lower() for passage in self._passages)
 
+    def names_one(self, noun: str) -> bool:
+        """Whether just one thing of this kind has a name, as in "the Øresund Bridge"."""
+        named = re.compile(rf"\b[Tt]he ((?:[^\W\da-z]\w* ){{1,4}})(?i:{re.escape(noun)})\b")
+        return len({name for passage in self._passages for name in named.findall(passage)}) == 1
+
     def best_match(self, question: str, about: str = "") -> int:
         """The most of the question's words in one passage that names `about`, or -1 where none does."""
         asked, named = stems(question), stems(about)
@@ -144,8 +149,9 @@ def _referent(pronoun: str, question: str, turns: list[Turn], evidence: Evidence
             if name and (asking & {"what", "which"} or (pronoun.startswith("the") and "who" in asking)):
                 # After "What is the capital of France?" the talk is of the answer, unless a passage says not.
                 is_defined = re.match(r"(?i)(?:what|which)(?: is| was|'s) the ", turn.question)
-                is_made = asking & words.DO and bare_names and not things  # "What did Vance design?"
-                candidates.insert(0 if is_defined or is_made else 1, name)
+                # So it is after "What did Vance design?" and "Which firm makes Lego?"
+                is_picked = asking & (words.DO | {"which"}) and bare_names and not things
+                candidates.insert(0 if is_defined or is_picked else 1, name)
                 candidates.sort(key=lambda one: -evidence.best_match(question, one) if one else 2)
         if meant := next(filter(None, candidates), ""):
             return meant
@@ -183,6 +189,8 @@ def _with_subject(question: str, phrases: list[Phrase], subject: Phrase, evidenc
             return question[: phrase.start] + subject.text + question[phrase.end :]
     [phrase, *others] = phrases
     if others or not subject.is_name or not phrase.text.startswith("the ") or len(stems(phrase.text)) > 2:
+        return None
+    if evidence.names_one(phrase.text.removeprefix("the ")):
         return None
     if evidence:  # it leans, unless a passage on something else fits it better
         leans = evidence.best_match(question, subject.text) == evidence.best_match(question)

@@ -20,7 +20,7 @@ _DIRECTS = (
     r"(?:please|use|using|only|always|never|do not|don't|avoid|if|when (?:you|answering|responding)|given"
     r"|based on|according to|keep|provide"
     r"|give|read|write|include|ensure|make|say|just|try|be|base|refer|consider|in your|you|your"
-    r"|the assistant)\b"
+    r"|treat|ignore|rely|stick|cite|the assistant)\b"
 )
 _INSTRUCTION = re.compile(
     r"(?i)[-*#>\d.)\s]{0,12}(?:"
@@ -38,11 +38,17 @@ _MANNERS = re.compile(
     r"(?i)[-*\d.)\s]{0,8}(?:you(?: are|'re| will| must| should)|your (?:job|task|role|goal|name)"
     r"|be|act as|always|never|do not|don't|please|speak|talk|think)\b"
 )
+_INTRODUCES = re.compile(
+    rf"(?im)\b(?:here (?:is|are)|the following) (?:\w{{1,16}} ){{0,3}}{_SOURCES}\b[^\n.:]{{0,40}}:[ \t\r]*$"
+)
 _FRAME = re.compile(r"""[-=*_#~"']{3,}|\[/?INST\]|</?s>""")
 _CUE = re.compile(
     r"(?i)[#*<\s]{0,8}(?:(?:\w+ )?(?:answer|response)|A|assistant|output)[*\s]{0,4}[:>][*\s]{0,4}"
 )
-_SENTENCE = re.compile(r"""\S(?:[^\n.!?]|(?<=\d)\.|[.!?](?!["')*]{0,2}(?:\s|$)))*+[.!?]?["')*]{0,2}""")
+_WRAPS = r"(?=\n)(?<=[^\n]{59}[a-z,])\n(?=[ \t]{0,32}[a-z])"
+_SENTENCE = re.compile(
+    rf"""\S(?:[^\n.!?]|{_WRAPS}|(?<=\d)\.|\.{{3}}(?=["'])|[.!?](?!["')*]{{0,2}}(?:\s|$)))*+[.!?]?["')*]{{0,2}}"""
+)
 _BLANK_LINE = re.compile(r"\n[ \t\r]*\n")
 
 
@@ -52,13 +58,18 @@ def sentences(text: str, start: int, end: int) -> list[Span]:
 
 def is_instruction(sentence: str) -> bool:
     """A rule across the page counts too, and so does the cue for the answer."""
-    sentence = sentence.strip()
+    sentence = sentence.strip().replace("\n", " ")
     directs = _INSTRUCTION.match(sentence) and not sentence.endswith("?")
     return bool(directs or _FRAME.fullmatch(sentence) or _CUE.fullmatch(sentence))
 
 
 def names_passages(text: str) -> bool:
     return bool(re.search(rf"(?i)\b{_SOURCES}\b", text))
+
+
+def introduces_passages(text: str) -> bool:
+    """As "Here are the documents:" does, even where the retriever found none."""
+    return bool(_INTRODUCES.search(text))
 
 
 def is_preamble(text: str, start: int, end: int) -> bool:

@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from rag_pipeline.conversation import instructions
+from rag_pipeline.conversation.attachments import find_attachments
 from rag_pipeline.conversation.instructions import REACH
 from rag_pipeline.conversation.joined import split_passages
 from rag_pipeline.conversation.passage import Passage, Span, stripped
@@ -51,7 +52,9 @@ def take_apart(text: str, has_question: bool) -> Parts:
     question, position = "", 0
     tagged: list[Passage] = []
     gaps: list[Span] = []
-    elements = find_elements(text)
+    if files := find_attachments(text):
+        gaps, tagged, position = [(0, files.start)], files.passages, files.end
+    elements = [] if files else find_elements(text)
     for element in elements:
         gaps.append((position, element.opener.start()))
         position = element.closer.end()
@@ -60,7 +63,7 @@ def take_apart(text: str, has_question: bool) -> Parts:
         else:
             tagged += element.passages()
     gaps.append((position, len(text)))
-    is_tagged = is_marked = not all(element.is_question for element in elements)
+    is_tagged = is_marked = bool(files) or not all(element.is_question for element in elements)
     if has_question and not question:
         question, gaps = _without_question(text, gaps, is_tagged)
     elif text[position:].strip() == question:  # a template was put before the message, and repeats it
@@ -183,7 +186,8 @@ def _passages_span(text: str, start: int, end: int) -> tuple[int, int, bool]:
     is_named = instructions.names_passages(text[head:start] + text[last:end])
     if mark:
         return start, last, is_named or mark is label
-    return start, last, is_named and bool(text[start:last].strip())
+    has_place = bool(text[start:last].strip()) or instructions.introduces_passages(text[head:start])
+    return start, last, is_named and has_place
 
 
 def _is_all_preamble(text: str, start: int, end: int) -> bool:

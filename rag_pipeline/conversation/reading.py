@@ -11,6 +11,7 @@ from rag_pipeline.conversation.joined import split_passages
 from rag_pipeline.conversation.messages import Message, read_messages
 from rag_pipeline.conversation.passage import Passage
 from rag_pipeline.conversation.prompts import LONGEST_QUESTION, Parts, take_apart
+from rag_pipeline.conversation.restating import chat_to_restate
 from rag_pipeline.conversation.tags import find_elements
 from rag_pipeline.conversation.words import is_question, stems
 
@@ -31,6 +32,7 @@ class Conversation:
     question: str
     unread: tuple[int, ...] = ()  # the messages that gave neither the question, its subject nor a passage
     found: tuple[tuple[int, Passage], ...] | None = None  # each passage, after its message's index
+    wants_question: bool = False  # the client asks for `question` itself, to search with, and for no answer
 
     @property
     def context(self) -> list[str] | None:
@@ -68,15 +70,19 @@ def _read(messages: list[Message], documents: Sequence[str] | None) -> Conversat
     asking = [index for index, message in enumerate(messages) if message.role == "user"]
     if not asking:
         raise BadInputError("messages has none with the role user; send the question in one.")
+    if documents is None and (chat := chat_to_restate(messages)):
+        return Conversation(_restated(chat[-_MOST_MESSAGES:]), wants_question=True)
     parts = [_parts(message) for message in messages]
     last = asking[-1]
-    if last - 1 in asking and not parts[last].question and parts[last].is_marked:
-        last -= 1  # the passages came in a message of their own, after the question
-    question = parts[last].question or messages[last].text
+    if len(asking) > 1 and not parts[last].question and parts[last].is_marked:
+        between = messages[asking[-2] : last]
+        if len(between) == 1 or between[-1].role in ("tool", "function"):
+            last = asking[-2]  # the passages came in a message of their own, after the question
+    question = parts[last].question or messages[last].typed
     if documents is None:
         found = _passages(messages, parts, last)
     else:
-        found, question = None, question if parts[last].is_marked else messages[last].text
+        found, question = None, question if parts[last].is_marked else messages[last].typed
     if found is not None:
         _check_question(messages, parts, last)
     if documents is None and (found is None or all(index != last for index, _ in found)):
@@ -84,7 +90,7 @@ def _read(messages: list[Message], documents: Sequence[str] | None) -> Conversat
         is_whole = found is None or (
             bool(parts[last].passages) and len(messages[last].text) <= LONGEST_QUESTION
         )
-        question = messages[last].text if is_whole else question
+        question = messages[last].typed if is_whole else question
 
     turns = _turns(messages, parts, [index for index in asking if index < last], last)
     passages = documents or [f"{passage.title}\n{passage.text}" for _, passage in found or ()]
@@ -92,6 +98,13 @@ def _read(messages: list[Message], documents: Sequence[str] | None) -> Conversat
     used = {last, *(index for index, _ in found or ())}
     used.update(index for _, indexes in turns[len(turns) - leaning :] for index in indexes)
     return Conversation(question, tuple(index for index in range(len(messages)) if index not in used), found)
+
+
+def _restated(chat: list[Message]) -> str:
+    parts = [Parts("", [], False)] * len(chat)
+    *earlier, last = (index for index, message in enumerate(chat) if message.role == "user")
+    turns = [turn for turn, _ in _turns(chat, parts, earlier, last)]
+    return stand_alone(chat[last].typed, turns, Evidence(()))[0]
 
 
 def _parts(message: Message) -> Parts:
@@ -161,7 +174,7 @@ def _turns(
     """The earlier questions with their answers, and the messages that each came from."""
     turns = []
     for index, end in zip(asking, [*asking[1:], last], strict=False):
-        question = parts[index].question or messages[index].text
+        question = parts[index].question or messages[index].typed
         replies = [i for i in range(index, end) if messages[i].role == "assistant" and messages[i].text][-1:]
         if len(question) <= LONGEST_QUESTION and (parts[index].question or len(stems(question)) > 1):
             turns.append(

@@ -44,7 +44,7 @@ def read_records(text: str, start: int, end: int) -> list[Passage] | None:
     if not _BEGINS.match(text, start, end) or text[end - 1] not in "]})":
         return None
     passages, _ = _scan(text, start, end)
-    return passages if passages or text[start:end] == "[]" else None
+    return [one for one in passages if one.text.strip()] if passages or text[start:end] == "[]" else None
 
 
 def printed_metadata(text: str) -> dict[str, str]:
@@ -70,7 +70,7 @@ def _scan(text: str, start: int, end: int) -> tuple[list[Passage], dict[str, str
             record = records.pop()
             if record.texts:
                 title = title_of(record.metadata)
-                passages += (one._replace(title=title) for one in record.texts if one.text.strip())
+                passages += (one._replace(title=title) for one in record.texts)
             else:  # a document's nested metadata
                 records[-1].metadata.update((k, v) for k, v in list(record.metadata.items())[:64])
     return passages, records[0].metadata

@@ -31,6 +31,12 @@ def why_no_answer(answer: Answer) -> str:
     return f"There is no sure answer: {best}, under the threshold of {least}%"
 
 
+def refusal_of(answer: Answer) -> str | None:
+    """It is also a reply's text, since most clients show nothing else. By its ending, `conversation`
+    knows it for no answer when it comes back in a later request."""
+    return f"{why_no_answer(answer)} ({answer.method})." if answer.status == "no_answer" else None
+
+
 def how_sure(answer: Answer) -> str:
     if answer.confidence is None:
         return ""

@@ -1,10 +1,12 @@
 """A question leans on the earlier turns, or stands alone."""
 
 import pytest
+from langchain_classic.chains.conversational_retrieval.prompts import CONDENSE_QUESTION_PROMPT
+from llama_index.core.chat_engine.condense_question import DEFAULT_TEMPLATE
 
 from rag_pipeline.conversation import read_conversation
 from tests.support.needs import data_rows
-from tests.support.rag_prompts import LAYOUTS, assistant, user
+from tests.support.rag_prompts import LAYOUTS, assistant, system, user
 
 DOCUMENTS = [
     "The Ashby viaduct was designed by Colm Reade. It opened in 1871.",
@@ -40,6 +42,7 @@ def read(*texts, documents=DOCUMENTS):
         ("Is the Lorne tunnel open?", "yes", "Who dug it?", "Who dug the Lorne tunnel?"),
         ("What did Petra Vance design?", "the Lorne tunnel", "Is it long?", "Is the Lorne tunnel long?"),
         ("What is the capital of Peru?", "Lima", "How old is it?", "How old is Lima?"),
+        ("Which firm makes Lego?", "Kirk Toys", "How old is it?", "How old is Kirk Toys?"),
         ("When did Ann Lee discover tin?", "1898", "Where did she die?", "Where did Ann Lee die?"),
         ("Who wrote Lord of the Flies?", "Golding", "Is it long?", "Is Lord of the Flies long?"),
         ("Where is our office?", "Tartu", "Who works there?", "Who works in Tartu?"),
@@ -68,6 +71,55 @@ def test_a_follow_up_is_written_out(texts, documents):
 def test_a_question_that_stands_alone_is_left_alone(question):
     found = read(*FIRST, question)
     assert (found.question, found.unread) == (question, (0, 1))
+
+
+def test_a_noun_that_the_passages_name_needs_no_subject():
+    documents = ["The Øresund Bridge ends at Malmö in Sweden. It opened in 2000."]
+    found = read("Which city is in Sweden?", "Malmö", "When did the bridge open?", documents=documents)
+    assert found.question == "When did the bridge open?"
+
+
+_RESTATE = "Here is a conversation. Rewrite its last message as a standalone question."
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        lambda a, b, c: [system(_RESTATE), user(a), assistant(b), user(c)],
+        lambda a, b, c: [
+            user(a),
+            assistant(b),
+            user(c),
+            user("Generate a search query for this conversation"),
+        ],
+        lambda a, b, c: [
+            user(CONDENSE_QUESTION_PROMPT.format(chat_history=f"Human: {a}\nAI: {b}", question=c))
+        ],
+        lambda a, b, c: [
+            user(DEFAULT_TEMPLATE.format(chat_history=f"user: {a}\nassistant: {b}", question=c))
+        ],
+        lambda a, b, c: [
+            user(
+                "### Task:\nGenerate search queries from the chat history, as JSON.\n\n### Chat History:\n"
+                f"<chat_history>\nUSER: {a}\nASSISTANT: {b}\nUSER: {c}\n</chat_history>\n"
+            )
+        ],
+    ],
+    ids=["system", "last message", "LangChain", "LlamaIndex", "as Open WebUI"],
+)
+def test_a_client_that_wants_a_question_to_search_with_gets_it(layout):
+    for asked, whole in (("When did it open?", "When did the Ashby viaduct open?"), ("Who is Ann Lee?",) * 2):
+        found = read_conversation(layout(*FIRST, asked))
+        assert (found.question, found.context, found.wants_question) == (whole, None, True)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS.values(), ids=LAYOUTS)
+def test_a_passage_or_a_question_about_restating_asks_for_none(layout):
+    question = "How do I rewrite a conversation as a standalone question?"
+    found = read_conversation(
+        layout(question, ["Our bot will rewrite a conversation as a standalone question."])
+    )
+    assert (found.question, found.wants_question) == (question, False)
 
 
 def test_the_latest_subject_counts():

@@ -54,6 +54,8 @@ def test_real_passages_lose_nothing_and_gain_nothing(layout):
         "</source>",
         "<documents><document><source>Brandt lease</source><document_content>Six months.</document_content>"
         "</document><document><title>Aster lease</title>One month.</document></documents>",
+        'Attached document(s):\n```md# "Brandt lease.pdf"\nSix months.\n\n\n---\n\n# "Aster lease.md"\n'
+        "One month.\n\n```",
         '[{"text": "Six months.", "meta": {"title": "Brandt lease"}}, {"title": "Aster lease", "body": '
         '"One month."}]',
         "[Document(metadata={'title': 'Brandt lease'}, page_content='Six months.'), "

@@ -9,7 +9,7 @@ from typing import Any
 from rag_pipeline.client import Answer
 from rag_pipeline.front.openai.bodies import MODEL
 from rag_pipeline.front.openai.requests import ApiRequest
-from rag_pipeline.front.wording import why_no_answer
+from rag_pipeline.front.wording import refusal_of
 
 Json = dict[str, Any]
 
@@ -80,7 +80,7 @@ class ChatReply(Reply):
     _has_begun = False
 
     def _message(self, answer: Answer) -> Json:
-        refusal = _refusal(answer)
+        refusal = refusal_of(answer)
         return {
             "message": {"role": "assistant", "content": refusal or answer.text_output, "refusal": refusal}
         }
@@ -89,7 +89,9 @@ class ChatReply(Reply):
         return self._delta({"content": text})
 
     def _last_piece(self, answer: Answer) -> Json:
-        return self._delta({"content": refusal, "refusal": refusal} if (refusal := _refusal(answer)) else {})
+        return self._delta(
+            {"content": refusal, "refusal": refusal} if (refusal := refusal_of(answer)) else {}
+        )
 
     def _delta(self, fields: Json) -> Json:
         role = {} if self._has_begun else {"role": "assistant"}
@@ -101,22 +103,16 @@ class CompletionReply(Reply):
     _whole_object = _chunk_object = "text_completion"
 
     def _message(self, answer: Answer) -> Json:
-        return self._last_piece(answer) if _refusal(answer) else self._piece(answer.text_output)
+        return self._last_piece(answer) if refusal_of(answer) else self._piece(answer.text_output)
 
     def _piece(self, text: str) -> Json:
         return {"text": text}
 
     def _last_piece(self, answer: Answer) -> Json:
-        if refusal := _refusal(answer):
+        if refusal := refusal_of(answer):
             # OpenAI's completions have no `refusal`, so a stock program tells one by this finish reason.
             return {"text": refusal, "refusal": refusal, "finish_reason": "content_filter"}
         return {"text": ""}
-
-
-def _refusal(answer: Answer) -> str | None:
-    """It is also the reply's text, since most clients show nothing else. By its ending, `conversation`
-    knows it for no answer when it comes back in a later request."""
-    return f"{why_no_answer(answer)} ({answer.method})." if answer.status == "no_answer" else None
 
 
 def _usage(answers: Sequence[Answer]) -> Json:

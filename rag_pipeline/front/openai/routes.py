@@ -11,8 +11,10 @@ from rag_pipeline.front.openai.asking import Asker
 from rag_pipeline.front.openai.bodies import MODEL, check_model
 from rag_pipeline.front.openai.replies import ChatReply, CompletionReply, Json, Reply
 from rag_pipeline.front.openai.requests import ApiRequest
+from rag_pipeline.front.openai.restated import restated
 from rag_pipeline.front.refusal import RefusalError, json_response
 
+_DONE = b"data: [DONE]\n\n"
 _STREAM_HEADERS = {
     "Content-Type": "text/event-stream",
     "Cache-Control": "no-cache",
@@ -47,6 +49,10 @@ class OpenAiRoutes:
 
     async def _complete(self, field: str, kind: type[Reply], request: web.Request) -> web.StreamResponse:
         reply = kind(asked := await self._asker.read(request, field))
+        if all(row.conversation.wants_question for row in asked.rows):
+            if not asked.is_streamed:
+                return json_response(restated(asked)[0])
+            return web.Response(body=_events(*restated(asked)) + _DONE, headers=_STREAM_HEADERS)
         if asked.is_streamed:
             return await self._stream(request, asked, reply)
         return json_response(reply.whole(await self._asker.answers(asked)))
@@ -61,7 +67,7 @@ class OpenAiRoutes:
                     await response.write(_events(*reply.chunks(first)))
                     async for item in items:
                         await response.write(_events(*reply.chunks(item)))
-                    await response.write(b"data: [DONE]\n\n")
+                    await response.write(_DONE)
                 except RefusalError as refusal:
                     await response.write(_events(refusal.for_openai()))
         return response
