@@ -22,8 +22,8 @@ pipeline.add_component("retriever", InMemoryBM25Retriever(store))
 pipeline.add_component("reader", RagPipelineReader(sys.argv[1] if sys.argv[1:] else "http://127.0.0.1:8000"))
 pipeline.connect("retriever", "reader")
 
-[answer] = pipeline.run({"query": "When did the bridge open?"})["reader"]["answers"]
-print(f"{answer.meta['status']}: {answer.data}")
+answer = pipeline.run({"query": "When did the bridge open?"})["reader"]["answers"][0]
+print(f"{answer.meta.get('status', 'no_answer')}: {answer.data}")
 if answer.document:
     span = answer.document_offset
     print(f"from {answer.document.meta['file']}, characters {span.start} to {span.end}")

@@ -43,7 +43,8 @@ class Reader:
             from rag_pipeline.cli.default_repository import default_repository
 
             repository = default_repository()
-        self._folder = Path(repository).expanduser().absolute() / BUNDLE_PATH
+        self.repository = Path(repository).expanduser().absolute()
+        self._folder = self.repository / BUNDLE_PATH
         if not self._folder.is_dir():
             raise BadInputError(
                 f"{repository} holds no bundle; name a folder that `rag-pipeline build --out` wrote, "
