@@ -1,4 +1,4 @@
-"""What the relay in `serve` adds to a request, beside the same request sent straight to its Triton."""
+"""What the front of `serve` adds to a request, beside the same request sent straight to its Triton."""
 
 import argparse
 import http.client
@@ -53,7 +53,7 @@ def main() -> None:
         serve, *others = served.processes()
         words = " ".join(word for process in others for word in process.cmdline())
         inner = dict(re.findall(r"--(\w+)-port=(\d+)", words))
-        print(f"On {cpu_name()}\n\n| Port | p50 to Triton | Added by the relay | CPU time in the relay |")
+        print(f"On {cpu_name()}\n\n| Port | p50 to Triton | Added by the front | CPU time in the front |")
         print("|---|---|---|---|")
         for name, connect in (("HTTP", _over_http), ("gRPC", _over_grpc)):
             calls = connect(int(inner[name.lower()])), connect(served.ports[name.lower()])

@@ -8,7 +8,7 @@ from rag_pipeline.front.refusal import RefusalError
 
 STOPPING = "The server is stopping, and did not start this request; try again."
 _STALLED_SECONDS = 60  # for the next piece of a body
-_LAST_UPLOAD_SECONDS = 3  # for the whole rest of a body, once the server is stopping
+_LAST_UPLOAD_SECONDS = 2  # for the whole rest of a body, once the server is stopping
 
 
 class Drain:

@@ -42,7 +42,7 @@ def how_sure(answer: Answer) -> str:
         return ""
     if answer.calibrated:
         return f"{percent(answer.confidence)} likely to be right"
-    return f"Score {percent(answer.confidence)} ({_unfitted(answer)}, so not a chance of being right)"
+    return f"Score {percent(answer.confidence)} ({_unfitted(answer)}, so it may overstate how sure this is)"
 
 
 def _unfitted(answer: Answer) -> str:
