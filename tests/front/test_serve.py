@@ -72,9 +72,9 @@ def test_1500_requests_at_once_get_an_answer_or_are_told_to_try_again(repository
             body = CHAT | {"documents": [BRIDGE], "stream": stream}
             async with session.post(f"{running.url}/v1/chat/completions", json=body) as reply:
                 text = await reply.text()
-            return (
-                "answered" if reply.status == 200 and "2000" in text else outcome(reply.status == 503, text)
-            )
+            if reply.status == 200 and '"rag"' in text and "July 2000" in text:
+                return "answered"
+            return outcome(reply.status == 503 or "server_error" in text, text)  # a stream may have begun
 
         async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
             return await asyncio.gather(*(ask() for _ in range(1500)))

@@ -13,6 +13,7 @@ def as_refusal(error: PipelineError, asked: ApiRequest | None, private_url: str)
     message = str(error).replace(private_url, "the model server")
     message = message[:1].upper() + message[1:] if message.startswith("the model server") else message
     if isinstance(error, UnavailableError):
+        message = message.replace("allow a longer timeout", "try again")  # that one is ours, not the caller's
         return RefusalError(503, message if "try again" in message.lower() else f"{message} Try again.")
     if not (asked and isinstance(error, BadInputError)):
         return RefusalError(500, message)
