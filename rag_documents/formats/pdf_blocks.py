@@ -10,12 +10,17 @@ from rag_documents.formats import markdown
 from rag_documents.formats.markdown import Block, Line
 from rag_documents.formats.pdf_layout import Part, parts_of
 
+_BOOK = 5  # pages, from which the first may be a cover
+_COVER_TEXT = 100  # characters besides its headings
+_BROKEN_URL = re.compile(r"https?:\S*(?<=[./:])$")
+_BROKEN_WORD = re.compile(r"\b([^\W\d]+)- ([a-z]+)")
 _SENTENCE_END = re.compile(r"[.:!?][\"'”’)\]]*\s*\d*$")
 
 
 def blocks_of(pages: Sequence[ParsedPage]) -> Iterator[Block]:
     parts = parts_of(pages)
     words = {word for page in pages for word in re.findall(r"\w+(?:-\w+)?", page.text.lower())}
+    _demote_title_page(parts, pages[-1].page_num if pages else 0)
     # One heading in a size of its own, such as a date on the title page, makes no level.
     sizes = sorted(part.size for part in parts if part.kind == "heading")
     levels = [size for size, same in itertools.groupby(sizes) if len(list(same)) > 1 or size == sizes[-1]]
@@ -32,11 +37,22 @@ def blocks_of(pages: Sequence[ParsedPage]) -> Iterator[Block]:
             yield markdown.heading(Line(text, first.page), 1 + sum(size > first.size for size in levels))
         elif first.kind == "table":
             yield _table(group)
-        elif first.kind == "code":
+        elif first.kind == "code" and len(group) == 1:
             yield markdown.code([Line(text, first.page) for text in first.text.split("\n")])
         else:
             yield markdown.paragraph(_prose(group, words))
     yield from _list(items)
+
+
+def _demote_title_page(parts: Sequence[Part], last_page: int) -> None:
+    """A book's subtitle and authors are set larger than its chapters, which would all fall under them."""
+    headings = [part for part in parts if part.kind == "heading"]
+    if last_page >= _BOOK and headings:
+        cover = [part for part in parts if part.page == headings[0].page]
+        if sum(len(part.text) for part in cover if part.kind != "heading") < _COVER_TEXT:
+            largest = max(part.size for part in cover)
+            for part in cover:
+                part.kind = "paragraph" if part.kind == "heading" and part.size < largest else part.kind
 
 
 def _joined(parts: Sequence[Part]) -> list[list[Part]]:
@@ -65,10 +81,14 @@ def _runs_on(first: Part, last: Part, part: Part) -> bool:
         return (
             is_next_line and part.size == first.size and (part.kind == "heading" or last.text.endswith("-"))
         )
-    if first.kind == "code" or _SENTENCE_END.search(last.text):
+    # A line of prose that starts in a monospaced font is taken for code.
+    if first is last and first.kind == "code":
+        return is_next_line and part.kind == "paragraph" and part.text[0].islower()
+    is_finished = _SENTENCE_END.search(last.text)
+    if part.kind == "code":
+        return is_next_line and (not is_finished or bool(_BROKEN_URL.search(last.text)))
+    if is_finished:
         return False
-    if part.kind == "code":  # a line of prose that starts in a monospaced font
-        return is_next_line and "\n" not in part.text
     is_broken = gap is None and len(last.text) > 60 and part.size == last.size
     return part.kind == "paragraph" and (
         part.text[0].islower() or is_broken or (is_next_line and last.kind == "code")
@@ -80,6 +100,9 @@ def _prose(parts: Sequence[Part], words: set[str]) -> list[Line]:
     lines: list[Line] = []
     for part in parts:
         text = markdown.escaped(markdown.one_line(part.text))
+        text = _BROKEN_WORD.sub(
+            lambda cut: cut[1] + cut[2] if (cut[1] + cut[2]).lower() in words else cut[0], text
+        )
         if (
             lines
             and (head := re.search(r"\b(\w+)-$", lines[-1].text))
@@ -89,7 +112,8 @@ def _prose(parts: Sequence[Part], words: set[str]) -> list[Line]:
             lines[-1] = Line(f"{lines[-1].text[:-1]}{hyphen}{tail[0]}", lines[-1].place)
             text = text[tail.end() :].lstrip()
         if lines and lines[-1].place == part.page:
-            lines[-1] = Line(f"{lines[-1].text} {text}".rstrip(), part.page)
+            space = "" if part.kind == "code" and _BROKEN_URL.search(lines[-1].text) else " "
+            lines[-1] = Line(f"{lines[-1].text}{space}{text}".rstrip(), part.page)
         elif text:
             lines.append(Line(text, part.page))
     return lines

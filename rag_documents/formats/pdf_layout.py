@@ -1,4 +1,4 @@
-"""LiteParse's blocks, without running lines, and with the prose that it took for table rows put right."""
+"""LiteParse's blocks, without running lines and contents, and with prose that it took for rows put right."""
 
 import collections
 import itertools
@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from liteparse import LayoutBlock, LayoutCell, ParsedPage, TextItem
 
 from rag_documents.formats.markdown import one_line
+from rag_documents.formats.pdf_contents import contents_lines
 from rag_documents.formats.pdf_lines import (
     font_of,
     is_inside,
@@ -47,13 +48,17 @@ def parts_of(pages: Sequence[ParsedPage]) -> list[Part]:
     for item in (item for page in pages for item in page.text_items):
         sizes[size_of(item)] += len(item.text)
     body = max(sizes, key=sizes.__getitem__, default=0)
-    running = running_lines(pages, body)
+    running, contents = running_lines(pages, body), contents_lines(pages)
     parts: list[Part] = []
     for page in pages:
-        dropped = {id(item) for line in running[page.page_num] for item in line}
+        dropped = {
+            id(item) for found in (running, contents) for line in found[page.page_num] for item in line
+        }
         for block, items in _with_items(page):
             lines = lines_of(item for item in items if id(item) not in dropped)
             gone = [item for item in items if id(item) in dropped]
+            if gone and not lines:
+                continue
             if block.kind == "table":
                 parts += _table_parts(block, lines, gone, page.page_num, body)
             elif gone:

@@ -15,12 +15,12 @@ _MARGIN = 0.1  # of a page's height
 _OUTERMOST = 3  # lines at each end of a page
 _MAX_FRONT_PAGES = 60  # that come before the one numbered 1
 _PAGE_NUMBER = re.compile(
-    r"(?:page|p\.) ?\d+(?: ?(?:of|/) ?\d+)?|(?<![\d/])\d+ ?(?:of|/) ?\d+$|^\W*\d{1,4}\W*$"
+    r"(?:page|p\.) ?\d+(?: ?(?:of|/) ?\d+)?|(?<![\d/])\d+ ?(?:of|/) ?\d+$|^\W*\d{1,4}\W*$|(?:^| )[ivx]{1,6}$"
 )
+_CHAPTER = re.compile(r"(?:chapter \d+|appendix [a-z])\. ")
 
-Sign = tuple[
-    int, int | str
-]  # a height on the page, with a line's words or how far its number is from the page's
+# A height on the page, with a line's words or how far its number is from the page's.
+Sign = tuple[int, int | str]
 
 
 def running_lines(pages: Sequence[ParsedPage], body: int) -> dict[int, list[list[TextItem]]]:
@@ -63,4 +63,6 @@ def _signs(line: Sequence[TextItem], page: ParsedPage) -> set[Sign]:
         int(number) - page.page_num for number in re.findall(r"^\d{1,4}(?![\d.])|(?<= )\d{1,4}$", text)
     }
     words = _PAGE_NUMBER.sub("", text).replace(" ", "")
+    if _CHAPTER.match(text) and len(runs_of(line)) > 1 and not font_of(line)[1]:
+        words = "chapter"  # and the section, which is another on each page
     return {(level, words), *((level, offset) for offset in offsets if -_MAX_FRONT_PAGES <= offset <= 0)}

@@ -34,6 +34,13 @@ def test_a_document_is_titled_by_itself_or_by_its_name(text, title):
     assert {one.title for one in cut(text)} == {title}
 
 
+def test_a_heading_underlined_with_tildes_starts_no_code():
+    passages = cut("Guide\n=====\n\nLate fees\n~~~~~~~~~\n\nOne.\n\nRun:\n~~~~~\nls\n~~~~~\n", "guide.rst")
+    assert [(one.title, one.text) for one in passages] == [
+        ("Guide > Late fees", "One.\n\nRun:\n~~~~~\nls\n~~~~~")
+    ]
+
+
 def test_a_long_paragraph_is_cut_between_sentences():
     texts = [one.text for one in cut(SENTENCES)]
     assert " ".join(texts) == SENTENCES

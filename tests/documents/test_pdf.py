@@ -5,8 +5,10 @@ import psutil
 import pytest
 from PIL import Image as Picture
 from reportlab.lib.styles import getSampleStyleSheet
+from reportlab.pdfgen.canvas import Canvas
 from reportlab.platypus import Image, PageBreak, Paragraph, SimpleDocTemplate, Spacer, Table
 
+from rag_documents.cutting import passages_of
 from rag_documents.errors import DocumentError
 from rag_documents.formats import pdf, read_document
 from rag_documents.manifest import IndexManifest
@@ -104,6 +106,55 @@ def test_pages_that_differ_only_in_their_numbers_lose_nothing():
     ]
     markdown = read_document("a.pdf", written(*story, topMargin=20)).markdown
     assert re.findall(r"\d+", markdown) == [str(n * number) for number in range(1001, 1006) for n in (1, 3)]
+
+
+def test_a_book_loses_its_contents_and_its_author_heads_no_chapter():
+    names = ["Leave", "Keys", "Pay", "Travel", "Tools"]
+    chapters = [(PageBreak(), text(name, "Heading3"), text(f"All about {name}. " * 9)) for name in names]
+    data = written(
+        *(
+            text("Handbook", "Title"),
+            text("First edition", "Heading2"),
+            Spacer(1, 50),
+            text("Acme", "Heading2"),
+        ),
+        *(PageBreak(), text("Contents", "Heading3")),
+        *(text(f"{name} {'. ' * 30} {page}") for page, name in enumerate(names, start=3)),
+        *(part for chapter in chapters for part in chapter),
+    )
+    passages = passages_of(read_document("a.pdf", data), "a.pdf")
+    assert [(one.title, one.places[0]) for one in passages] == [
+        ("Handbook", 1),
+        *((f"Handbook > {name}", page) for page, name in enumerate(names, start=3)),
+    ]
+
+
+def test_a_header_that_names_each_section_goes_and_monospaced_words_stay_in_their_sentence():
+    canvas = Canvas(file := io.BytesIO())
+    for section in ("LEAVE", "KEYS", "PAY"):
+        for font, across, up, words in [
+            ("Times-Italic", 72, 805, "CHAPTER 1. STAFF"),
+            ("Times-Italic", 450, 805, section),
+            (
+                "Times-Roman",
+                72,
+                700,
+                "The form that every member of staff needs is at https://staff.example.",
+            ),
+            ("Courier", 72, 688, "org/forms/all-staff"),
+        ]:
+            canvas.setFont(font, 10)
+            canvas.drawString(across, up, words)
+        canvas.showPage()
+    canvas.save()
+    sentence = "The form that every member of staff needs is at https://staff.example.org/forms/all-staff"
+    assert lines_of(file.getvalue()) == [(page, sentence) for page in (1, 2, 3)]
+
+
+def test_the_contents_of_a_box_are_kept():
+    items = [f"Part {letter} {count}" for letter, count in zip("ABCDEF", [1, 1, 2, 4, 8, 12], strict=True)]
+    markdown = read_document("a.pdf", written(text("Contents", "Heading2"), *map(text, items))).markdown
+    assert all(item in markdown for item in items)
 
 
 def test_a_sentence_runs_on_over_a_page_and_its_footer():
