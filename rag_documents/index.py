@@ -28,8 +28,10 @@ TITLE_WEIGHT = 1.0
 PAIR_WEIGHT = 0.3
 _MAX_WORDS = 48
 _MAX_TYPOS = 3
-_MAX_OCCURRENCES = 60_000  # that one search reads, rarest word first
-_ROW, _IN_TITLE = 21, 20  # an occurrence is row << _ROW | in the title << _IN_TITLE | its word's number
+_MAX_OCCURRENCES = 120_000  # that one search adds up, rarest word first
+_COMMON, _MAX_HELD = 2_000, 12_000_000  # occurrences: of one word, and of all that are held in memory
+# An occurrence is row << _ROW | in the body << _IN_BODY | its word's number. FTS5 lists them in that order.
+_ROW, _IN_BODY = 21, 20
 
 # No thread is inside SQLite at a fork, and an immutable database holds no lock, so a child can use it.
 _LOCK = threading.Lock()
@@ -62,6 +64,7 @@ class Index:
                 self._tokenizer = Tokenizer()
                 listed = self._database.execute("SELECT id, length FROM passages ORDER BY document, position")
                 rows, lengths = np.fromiter(itertools.chain.from_iterable(listed), np.int64).reshape(-1, 2).T
+                self._hold_common_words()
             except sqlite3.Error as error:
                 raise damaged(folder, f"SQLite {sqlite3.sqlite_version} says {error}") from None
         if IndexManifest.read(folder) != manifest:
@@ -72,6 +75,17 @@ class Index:
         self._numbers = np.zeros(rows.max(initial=0) + 1, np.int64)
         self._numbers[rows] = np.arange(len(rows))
         self._damping = K1 * (1 - B + B * (lengths * len(rows) / max(int(lengths.sum()), 1)))
+
+    def _hold_common_words(self) -> None:
+        """FTS5 takes a third of a microsecond to list an occurrence, which would be most of a search."""
+        is_ascii = "term NOT GLOB '*[^a-z0-9]*'"  # the stemmer may cut another character in half
+        query = f"SELECT term, cnt FROM term_counts WHERE cnt > ? AND {is_ascii} ORDER BY cnt DESC"
+        self._common: dict[str, int] = dict(self._database.execute(query, (_COMMON,)))
+        self._held: dict[str, NDArray[np.int64]] = {}
+        room = _MAX_HELD
+        for stem, count in self._common.items():
+            if count <= min(room, _MAX_OCCURRENCES):
+                self._held[stem], room = self._occurrences(stem), room - count
 
     def search(self, question: str, count: int) -> list[Passage]:
         """The best passages, best first. Only an index of at most `count` gives any that share no word."""
@@ -91,6 +105,7 @@ class Index:
         with _LOCK:
             self._database.close()
             self._tokenizer.close()
+            self._held = {}
 
     def __enter__(self) -> Self:
         return self
@@ -119,24 +134,27 @@ class Index:
         for first, second in itertools.pairwise(words):
             if first.stem in occurrences and second.stem in occurrences:
                 expected = occurrences[first.stem] + (second.position - first.position)
-                self._add(scores, np.intersect1d(expected, occurrences[second.stem], True), PAIR_WEIGHT)
+                nearest = (after := occurrences[second.stem]).take(after.searchsorted(expected), mode="clip")
+                self._add(scores, expected[nearest == expected], PAIR_WEIGHT)
         return scores
 
     def _add(self, scores: NDArray[np.float64], occurrences: NDArray[np.int64], weight: float) -> None:
-        rows, inverse = np.unique(occurrences >> _ROW, return_inverse=True)
-        numbers = self._numbers[rows]
-        in_title = occurrences >> _IN_TITLE & 1
-        title, body = (np.bincount(inverse, part, len(rows)) for part in (in_title, 1 - in_title))
-        frequency = body / self._damping[numbers] + TITLE_WEIGHT * np.minimum(title, 1)
+        firsts = np.flatnonzero(np.diff(occurrences >> _ROW, prepend=-1))  # of each passage
+        numbers, in_body = self._numbers[occurrences[firsts] >> _ROW], occurrences >> _IN_BODY & 1
+        in_title = 1 - in_body[firsts]
+        frequency = np.add.reduceat(in_body, firsts) / self._damping[numbers] + TITLE_WEIGHT * in_title
         exact = decimal.Context(prec=17, rounding=decimal.ROUND_HALF_EVEN, traps=[])
-        rarity = float(exact.ln(exact.divide(2 * len(scores) + 2, 2 * len(rows) + 1)))
+        rarity = float(exact.ln(exact.divide(2 * len(scores) + 2, 2 * len(numbers) + 1)))
         scores[numbers] += weight * rarity * (frequency / (frequency + 1))
 
     def _count(self, stem: str) -> int:
-        return int(self._one("SELECT total(cnt) FROM term_counts WHERE term = ?", stem))
+        query = "SELECT total(cnt) FROM term_counts WHERE term = ?"
+        return self._common.get(stem) or int(self._one(query, stem))
 
     def _occurrences(self, stem: str) -> NDArray[np.int64]:
-        packed = f"(doc << {_ROW}) + ((col = 'title') << {_IN_TITLE}) + offset"
+        if stem in self._held:
+            return self._held[stem]
+        packed = f"(doc << {_ROW}) + ((col = 'body') << {_IN_BODY}) + offset"
         listed = self._one(f"SELECT group_concat({packed}) FROM term_places WHERE term = ?", stem)
         return np.fromstring(listed, np.int64, sep=",")
 

@@ -4,6 +4,7 @@ SQLite splits and stems both. Its Unicode tables and its stemmer are frozen, whe
 stemming libraries change between versions. For the same reason the patterns here are ASCII.
 """
 
+import itertools
 import re
 import sqlite3
 import string
@@ -24,6 +25,7 @@ _MARKUP = re.compile(
     r"\]\([^()\s]*\)|</?[a-z][a-z0-9]*(?: [a-z-]+=[^<>]*)?/?>|<!--(?:(?!<!--).)*?-->", re.DOTALL
 )
 _JOINED = re.compile(r"\b[A-Za-z0-9]*?(?:[a-z][A-Z]|[A-Z]{2}[a-z]{2})[A-Za-z0-9]*", re.ASCII)
+_NUMBERED = re.compile(r"\b([A-Za-z]{3,})([0-9]+)\b", re.ASCII)  # ISO9001 finds ISO 9001
 _PART = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+")
 
 
@@ -57,7 +59,9 @@ class Tokenizer:
 
     def words(self, question: str) -> list[Word]:
         """Without those that say nothing of the subject, unless it has no others."""
-        text = _with_parts(question[:_MAX_QUESTION]).encode(errors="replace").decode().replace("\0", " ")
+        text = _with_parts(question := question[:_MAX_QUESTION])
+        text = " ".join([text, *itertools.chain(*_NUMBERED.findall(question))])
+        text = text.encode(errors="replace").decode().replace("\0", " ")
         pairs = zip(self._split("spellings", text), self._split("stems", text), strict=True)
         words = [Word(spelling, stem, position) for position, (spelling, stem) in enumerate(pairs)]
         return [word for word in words if word.spelling not in _STOP_WORDS] or words
@@ -67,9 +71,8 @@ class Tokenizer:
         if not re.fullmatch("[a-z]{4,24}", word):
             return []
         near = set()
-        for head, tail in (
-            (word[:at], word[at:]) for at in range(1, len(word) + 1)
-        ):  # the first is seldom wrong
+        for at in range(1, len(word) + 1):  # the first letter is seldom wrong
+            head, tail = word[:at], word[at:]
             near |= {head + tail[1:], head + tail[1:2] + tail[:1] + tail[2:]}
             near |= {head + letter + rest for letter in string.ascii_lowercase for rest in (tail, tail[1:])}
         return sorted(set(self._split("stems", " ".join(near - _STOP_WORDS))))

@@ -25,6 +25,7 @@ CREATE INDEX passages_in_order ON passages (document, position, length);
 CREATE VIRTUAL TABLE terms USING fts5(title, body, content='', columnsize=0, tokenize='{TOKENIZER}');
 CREATE VIRTUAL TABLE term_counts USING fts5vocab(terms, row);
 CREATE VIRTUAL TABLE term_places USING fts5vocab(terms, instance);
+INSERT INTO terms (terms, rank) VALUES ('automerge', 0);  -- all is merged once, at the end
 """
 # Nobody reads the folder before it is finished, so it needs no journal. Removed text is overwritten.
 _SETTINGS = (
@@ -77,7 +78,8 @@ class _Writer:
             self.files_read += 1
             self._unread[name] = document.unread
             passages_hash = hashlib.sha256()
-            self._remove(name)
+            if name in self._held:
+                self._remove(name)
             for position, passage in enumerate(passages_of(document, name)):
                 row, (title, body), stored = next(self._free_rows), searchable(passage), passage.to_json()
                 passages_hash.update(stored.encode())

@@ -16,7 +16,7 @@ from rag_documents.passages import Passage
 FILES = {
     "warranty.md": "# Warranty\n\nIt lasts two years.\n\n## Batteries\n\nEach is covered for six months.\n",
     "metrics.md": "# Metrics\n\nWatch `CPUCreditBalance` on a db.t3.micro, and max_open_files.\n",
-    "sizes.md": "# Sizes\n\nThe t3 is small, and a db of any micro size is cheap.\n",
+    "sizes.md": "# Sizes\n\nThe t3 is small, and a db of any micro size is cheap. All meet ISO 9001.\n",
     "cafe.txt": "The café in Malmö opens at nine. See [the map](https://example.com/zeppelin).\n",
     "brandt/terms.md": "# Lease\n\nThe notice period is six months.\n",
     "corvin/terms.md": "# Lease\n\nThe notice period is two weeks.\n",
@@ -32,6 +32,7 @@ FILES = {
         ("cpucreditbalance", "metrics.md", "Watch"),
         ("db.t3.micro", "metrics.md", "Watch"),
         ("the most open files", "metrics.md", "Watch"),
+        ("ISO9001", "sizes.md", "ISO 9001"),
         ("CAFE, malmo", "cafe.txt", "nine"),
         ("What is the notice period in the Corvin lease?", "corvin/terms.md", "two weeks"),
     ],
@@ -82,6 +83,14 @@ def test_an_updated_index_is_a_fresh_one_to_the_order_of_ties(indexed):
         assert (updated.index_id, updated.files) == (fresh.index_id, fresh.files)
         for question in ("river", "stone bridge", "mill ferry tower"):
             assert updated.search(question, 5) == fresh.search(question, 5) != []
+
+
+def test_words_held_in_memory_rank_as_those_on_disk(indexed, monkeypatch):
+    on_disk = Index(folder := indexed(FILES))
+    monkeypatch.setattr("rag_documents.index._COMMON", 1)
+    held = Index(folder)
+    for question in ("notice period of the lease", "six months", "db.t3.micro"):
+        assert held.search(question, 4) == on_disk.search(question, 4) != []
 
 
 def test_ties_go_by_path(index_of):
