@@ -5,6 +5,7 @@ choice. Scores, the order of beams, sampling and the ranking of passages would t
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,7 @@ _EXPONENT_BIAS, _FRACTION_BITS = 127, 23  # of float32
 EXP2_SERIES = tuple(np.float32(math.prod([_LN_2] * n) / math.factorial(n)) for n in range(6, -1, -1))
 # Of atanh(s) / s in s * s, likewise. For |s| <= 0.172 it is within float64's rounding.
 _ATANH_SERIES = tuple(1 / n for n in range(21, 0, -2))
+_RUN = 8192
 
 
 def exp(x: NDArray[np.float32]) -> NDArray[np.float32]:
@@ -34,6 +36,17 @@ def exp(x: NDArray[np.float32]) -> NDArray[np.float32]:
     power <<= _FRACTION_BITS
     result *= power.view(np.float32)
     return result
+
+
+def add_up(terms: NDArray[np.floating[Any]]) -> float:
+    """Pairwise within each run of terms, and the runs in turn.
+
+    That is the order of NumPy 1.26's `sum`, which stored bundles rest on. NumPy 2.4's knows no runs.
+    """
+    total = terms[:_RUN].sum()
+    for start in range(_RUN, len(terms), _RUN):
+        total += terms[start : start + _RUN].sum()
+    return float(total)
 
 
 def log(x: float) -> float:

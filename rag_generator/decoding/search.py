@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from rag_generator.decoding.options import RowOptions
 from rag_generator.engines.interface import Logits, TokenIds
-from rag_generator.portable_math import exp, log
+from rag_generator.portable_math import add_up, exp, log
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,7 +107,7 @@ def log_total(row: Logits, largest: np.float32, total: float | None = None) -> f
     """`total` saves the sum, where the engine gave it."""
     if total is None:
         with np.errstate(over="ignore"):  # a gap past float32's range is a probability of 0
-            total = float(exp(row - largest).sum())
+            total = add_up(exp(row - largest))
     return float(largest) + log(total)
 
 
@@ -130,7 +130,7 @@ def _sample(row: Logits, options: RowOptions, draw: float) -> int:
         gaps = (row[tokens].astype(np.float64) - float(row.max())) / options.temperature
         weights = exp(gaps.astype(np.float32)).astype(np.float64)
     if options.top_p < 1:
-        total = weights.sum()
+        total = add_up(weights)
         # Tokens below this weight cannot add up to the share that is cut, so none of them is kept.
         likely = np.flatnonzero(weights >= min((1 - options.top_p) * total / len(tokens), 1.0))
         order = likely[np.argsort(-weights[likely], kind="stable")]

@@ -47,7 +47,7 @@ class Decoded:
     cache: Any
     # What further steps would give, one for each token of the guess. Only one of all the caches may go on.
     guessed: tuple["Decoded", ...] = ()
-    # For each beam, or for none: the bits of `portable_math.exp(logits - their largest).sum()`.
+    # For each beam, or for none: the bits of portable_math's `add_up(exp(logits - their largest))`.
     totals: Sequence[float] = ()
 
 

@@ -13,7 +13,7 @@ from rag_generator.engines.kernels.layers import constants_of
 from rag_generator.engines.kernels.logits import Exponentiate
 from rag_generator.engines.kernels.program import Blank, Template, machine_for
 from rag_generator.engines.onnx.files import open_engine_files
-from rag_generator.portable_math import exp
+from rag_generator.portable_math import add_up, exp
 from tests.engine.test_kernels import ids
 
 
@@ -46,4 +46,4 @@ def test_each_beam_and_each_guess_gets_its_own_total(tiny):
         )
     assert len(guessing.guessed) == 2
     for decoded in (beams, guessing, *guessing.guessed):
-        assert decoded.totals == [float(exp(row - row.max()).sum()) for row in decoded.logits]
+        assert decoded.totals == [add_up(exp(row - row.max())) for row in decoded.logits]

@@ -23,6 +23,14 @@ for place in sys.argv[1:]:
         for request in mixed_requests(own_questions(), 8):
             print(json.dumps(dataclasses.asdict(ask(pipeline, request))))
 """
+SUMS = """
+import numpy as np
+from rag_generator.portable_math import add_up
+
+random = np.random.RandomState(0)
+sizes = (100, 8193, 32128, 250112) * 10
+print([{}(random.rand(size).astype(kind)) for size in sizes for kind in ("f4", "f8")])
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -42,6 +50,12 @@ def test_it_is_another_python_and_says_what_serve_needs(repository):
     assert versions.startswith("3.14.") and versions.split()[-1].startswith("2.")
     result = run("serve", "--repository", repository, command=[NEWEST / "rag-pipeline"])
     assert result.returncode and "3.12" in result.stderr and "Traceback" not in result.stderr
+
+
+def test_a_vocabulary_adds_up_as_in_the_numpy_that_stored_bundles_were_built_with():
+    released = printed(sys.executable, "-c", SUMS.format("(lambda terms: float(terms.sum()))"))
+    for python in (NEWEST / "python", sys.executable):
+        assert printed(python, "-c", SUMS.format("add_up")) == released
 
 
 def test_a_build_has_the_same_id(tmp_path):

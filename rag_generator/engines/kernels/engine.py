@@ -25,6 +25,7 @@ from rag_generator.engines.kernels.t5 import KERNELS, T5
 from rag_generator.engines.kernels.thread_pool import ThreadPool, share_out
 from rag_generator.engines.onnx.files import EngineFiles
 from rag_generator.errors import EngineError
+from rag_generator.portable_math import add_up
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,7 +126,7 @@ class KernelEngine:
         )
         self._pool.run([[self._model.decoder.program(token_ids, own, cross, buffers)]])
         logits = self._logits[:, : self.shape.vocab_size]
-        totals = [float(terms.sum()) for terms in self._terms[:rows, : self.shape.vocab_size]]
+        totals = [add_up(terms) for terms in self._terms[:rows, : self.shape.vocab_size]]
         parts = (slice(group.first_row, group.first_row + group.rows) for group in cross)
         return [_decoded(logits[at].copy(), totals[at], c) for at, c in zip(parts, caches, strict=True)]
 
