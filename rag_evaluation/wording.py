@@ -19,7 +19,7 @@ NO_CONFIDENCE = (
 )
 
 
-_UNSURE = "not sure to reach the target"
+_UNSURE = "may miss the target"
 
 
 def subject(report: Evaluation) -> str:
@@ -84,11 +84,11 @@ def conclusion(report: Evaluation) -> str:
         return f"No min_confidence reaches {target}: no question got an answer."
     best = max(report.thresholds, key=lambda item: item.precision_interval[0])
     told = (
-        f"No min_confidence is shown to reach {target}. The most that these questions show is "
-        f"{int(1000 * best.precision_interval[0]) / 10}%, at {best.min_confidence}, "
-        f"where {best.precision:.1%} of {best.answered} answers are right."
+        f"No min_confidence is shown to reach {target}. The nearest is {best.min_confidence}: "
+        f"{best.precision:.1%} of its {best.answered} answers are right, and the 95% interval goes down to "
+        f"{int(1000 * best.precision_interval[0]) / 10}%."
     )
-    return told + " More questions may show it." * (best.precision > report.target_precision)
+    return told + " More questions would narrow it." * (best.precision > report.target_precision)
 
 
 def measures(report: Evaluation) -> list[tuple[str, ...]]:

@@ -1,5 +1,6 @@
 """An evaluation as one HTML page."""
 
+import json
 from functools import partial
 
 from matplotlib.axes import Axes
@@ -28,6 +29,7 @@ def render_page(report: Evaluation) -> str:
         report=report,
         wording=wording,
         place_of=_place_of,
+        name_of=_name_of,
         curve=curve,
         calibration=calibration,
         wrong=len(wrong),
@@ -41,6 +43,15 @@ def _place_of(row: Judged) -> tuple[int, int, int]:
     return answer.source if answer.source[0] >= 0 else answer.quote_source or answer.source
 
 
+def _name_of(row: Judged, index: int) -> str:
+    """Of a passage."""
+    if row.answer.retrieved:
+        found = json.loads(row.answer.retrieved[index])
+        return f"{found['document']}, {found['location']}"
+    title = row.question.titles[index] if row.question.titles else ""
+    return f"Passage {index}" + f": {title}" * bool(title)
+
+
 def _draw_curve(report: Evaluation, axes: Axes) -> None:
     coverage = [item.coverage for item in report.thresholds]
     low, high = zip(*(item.precision_interval for item in report.thresholds), strict=True)
@@ -51,10 +62,10 @@ def _draw_curve(report: Evaluation, axes: Axes) -> None:
         axes.axhline(report.target_precision, color=GREEN, linestyle="--", linewidth=1, label="target")
     for name, point, marker, colour in (
         ("chosen", report.at_target, "o", GREEN),
-        ("the contract's", report.at_contract, "D", ORANGE),
+        ("contract", report.at_contract, "D", ORANGE),
     ):
         if point and point.coverage and point.precision:
-            label = f"{name} min_confidence, {point.min_confidence}"
+            label = f"{name}: {point.min_confidence}"
             axes.plot(point.coverage.share, point.precision.share, marker, color=colour, label=label)
     _finish(axes, "coverage: questions answered")
     axes.xaxis.set_major_formatter(PercentFormatter(1))

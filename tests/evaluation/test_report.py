@@ -59,7 +59,7 @@ def test_the_same_precision_reaches_a_target_only_on_enough_questions():
     few, many = (evaluate(ROWS * copies, 0, 0.9) for copies in (3, 50))
     assert json.loads(few.to_json())["min_confidence"] is None
     assert "No min_confidence is shown to reach a precision of 90%" in wording.conclusion(few)
-    assert wording.conclusion(few).endswith("More questions may show it.")
+    assert wording.conclusion(few).endswith("More questions would narrow it.")
     assert 0.9 < many.min_confidence <= 0.95
     assert "That answers 50 of 300 questions, and 50 of the answers are right" in wording.conclusion(many)
 
@@ -132,7 +132,7 @@ def test_a_lower_threshold_that_seems_to_reach_the_target_is_marked_and_explaine
     report = evaluate(UNSURE, 0, 0.8)
     assert report.min_confidence == 0.949
     assert "At 0.4, 81.5% are right, but that may be luck" in wording.conclusion(report)
-    assert [cells[0] for cells in wording.predictions(report) if "not sure" in cells[-1]] == ["0.4"]
+    assert [cells[0] for cells in wording.predictions(report) if "may miss" in cells[-1]] == ["0.4"]
 
 
 def test_a_confidence_that_was_not_fitted_is_said_to_be_so():
@@ -143,7 +143,8 @@ def test_a_confidence_that_was_not_fitted_is_said_to_be_so():
 
 
 def searched(label):
-    retrieved = tuple(json.dumps({"document": f"town/{n}.md", "text": p}) for n, p in enumerate(PASSAGES))
+    found = ({"document": f"town/{n}.md", "location": "line 3", "text": p} for n, p in enumerate(PASSAGES))
+    retrieved = tuple(map(json.dumps, found))
     return changed(ROWS[2], {"context": None, "document": label}, retrieved=retrieved, index_id="cd" * 32)
 
 
@@ -154,6 +155,13 @@ def searched(label):
 )  # fmt: skip
 def test_whether_the_answering_document_was_retrieved(label, found):
     assert (searched(label).document_retrieved, searched(label).passage_read) == (found, False)
+
+
+def test_the_page_names_a_passage_by_its_file_or_its_title():
+    titled = changed(ROWS[2], {"titles": (MARKUP, "")})
+    page = Page(render_page(evaluate([searched("farm.md"), titled], 0, None)))
+    shown = ("town/0.md, line 3", "town/1.md, line 3", "farm.md, which was not", f"Passage 0: {MARKUP}")
+    assert page.is_inert() and all(text in page.text for text in shown)
 
 
 def test_every_kind_of_page_can_be_read_on_a_laptop_and_a_phone():
