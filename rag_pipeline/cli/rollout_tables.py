@@ -100,7 +100,7 @@ def _print_changes(console: Console, report: Comparison) -> None:
     most = max(judged, _MOST_ROWS) if report.is_upgrade or report.changed_files else _MOST_ROWS
     rows = [
         (str(a.id), a.mode, a.question, _said(a.blue), _said(a.green), *_files(report, a))
-        for a in report.changed_answers
+        for a in report.listed_changes
     ]
     print_table(console, ("Changed", "Mode", "Question", "blue", "green", *_files_head(report)), rows, most)
 

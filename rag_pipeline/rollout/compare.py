@@ -120,10 +120,13 @@ def _inconsistencies(
 
 
 def _most_telling(pairs: Pairs) -> list[Case]:
-    """Changed text before changed bits alone. Twins get one trace, which shows a gap of zero."""
+    """One case a question, changed text before changed bits alone. Twins get one, with a gap of zero."""
     differing = [case for case, pair in pairs.items() if not case.mode.stream_of and differing_outputs(*pair)]
     differing.sort(key=lambda case: pairs[case][0].raw_output == pairs[case][1].raw_output)
-    return differing[:_TRACES] or list(pairs)[:1]
+    firsts: dict[int, Case] = {}
+    for case in differing:
+        firsts.setdefault(case.number, case)
+    return list(firsts.values())[:_TRACES] or list(pairs)[:1]
 
 
 def _trace(slots: list[Slot], described: list[Description], case: Case) -> Divergence:

@@ -95,7 +95,7 @@ class Comparison:
     # Until something better is shown, the result is a failure.
     verdict: Verdict = "unknown"
     exit_status: int = 3
-    summary: str = ""
+    paragraphs: list[str] = field(default_factory=list)  # the JSON has them joined, as `summary`
     agreement: float | None = None  # the share of questions with the same answer and status, by the defaults
     facts: list[Fact] = field(default_factory=list)
     modes: list[ModeResult] = field(default_factory=list)
@@ -109,6 +109,10 @@ class Comparison:
     searches: int = 0  # how many of the questions that are judged have no context, and so search an index
 
     @property
+    def summary(self) -> str:
+        return " ".join(self.paragraphs)
+
+    @property
     def is_upgrade(self) -> bool:
         """Whether green is meant to differ, so that its answers are judged and not its bits."""
         return self.min_agreement is not None or self.max_f1_loss is not None
@@ -116,8 +120,12 @@ class Comparison:
     @property
     def listed_changes(self) -> list[ChangedAnswer]:
         """For a person to read. Where quality is judged, these are the answers judged, the losses first."""
-        if self.max_f1_loss is None:
-            return self.changed_answers
+        if self.max_f1_loss is None:  # a change that several modes share is told once
+            distinct: dict[object, ChangedAnswer] = {}
+            for item in self.changed_answers:
+                sides = ((said.text_output, said.status) for said in (item.blue, item.green))
+                distinct.setdefault((item.id, item.question, *sides), item)
+            return list(distinct.values())
         order = [*get_args(Change), None]
         judged = (item for item in self.changed_answers if item.mode == DEFAULTS.name)
         return sorted(judged, key=lambda item: order.index(item.change))
@@ -145,7 +153,6 @@ class Comparison:
 
     def to_json(self) -> str:
         fields = dataclasses.asdict(self)
-        first = {name: fields.pop(name) for name in ("verdict", "summary")}
-        return json.dumps(
-            {"format_version": FORMAT_VERSION, **first, "causes": self.causes, **fields}, indent=2
-        )
+        del fields["paragraphs"]
+        first = {"verdict": self.verdict, "summary": self.summary, "causes": self.causes}
+        return json.dumps({"format_version": FORMAT_VERSION} | first | fields, indent=2)

@@ -1,4 +1,4 @@
-"""Turns what `compare` measured into a verdict, an exit status and one paragraph."""
+"""Turns what `compare` measured into a verdict, an exit status and a short paragraph on each topic."""
 
 import dataclasses
 from collections.abc import Iterator, Sequence
@@ -41,7 +41,7 @@ def judge(report: Comparison) -> None:
         changed = len(report.changed_answers)
         effect = f"Of {total} cases, {other_bits} gave other bits and {changed} another answer."
         _conclude(report, "drift", _cause(report, other_bits), effect, _self_disagreement(report))
-    report.summary = " ".join((report.summary, *_left_out(report), *_latency(report)))
+    report.paragraphs += (*_left_out(report), *_latency(report))
 
 
 def judge_failures(report: Comparison, errors: Sequence[SlotError]) -> None:
@@ -62,7 +62,7 @@ def _judge_upgrade(report: Comparison, other_bits: int) -> None:
     told: list[str] = []
     if (quality := report.quality) and quality.outcome:
         verdict = _BY_OUTCOME[quality.outcome]
-        told += _quality(report, quality)
+        told.append(" ".join(_quality(report, quality)))
     enough = True
     if (least := report.min_agreement) is not None:
         plain = report.modes[0]
@@ -144,7 +144,7 @@ def _documents(report: Comparison) -> Iterator[str]:
         kind = "questions" if report.max_f1_loss is None else "labelled questions"
         yield f"Nothing here judges the documents; give --input a file of {kind} that have no context."
     elif untried := sum(not file.retrieved for file in report.changed_files):
-        yield f"No question retrieved {untried} of these files."
+        yield f"The questions never reached {untried} of these files."
 
 
 def _left_out(report: Comparison) -> Iterator[str]:
@@ -171,6 +171,6 @@ def _self_disagreement(report: Comparison) -> str:
     )
 
 
-def _conclude(report: Comparison, verdict: Verdict, *sentences: str) -> None:
+def _conclude(report: Comparison, verdict: Verdict, *paragraphs: str) -> None:
     report.verdict, report.exit_status = verdict, _EXIT_STATUS[verdict]
-    report.summary = " ".join(filter(None, sentences))
+    report.paragraphs = list(filter(None, paragraphs))

@@ -68,6 +68,7 @@ def test_each_changed_answer_is_tied_to_its_file(repository, tmp_path):
         "warranty.md": 1,
         "parking.md": 0,
     }
+    assert sorted(trace["id"] for trace in report["traces"]) == ["hours", "returns", "warranty"]
     assert "Because of warranty.md" in Page((tmp_path / "page.html").read_text("utf-8")).text
 
 

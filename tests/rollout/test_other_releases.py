@@ -98,7 +98,8 @@ EARLIER = {"golden/product_version": "0.0.1"}
 )
 def test_check_holds_a_server_to_what_was_recorded(blue, described, changes, subject, outcome):
     with open_slot("server", blue.url, None, None, 120) as slot:
-        slot.probe = lambda: changed(described, changes)
+        two = {"golden/answers": copy.deepcopy(described["golden"]["answers"][:2])}
+        slot.probe = lambda: changed(described, two | changes)
         report = check(slot)
     assert {item.subject: item.outcome for item in report.findings if item.outcome != "ok"} == {
         subject: outcome

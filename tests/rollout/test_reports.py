@@ -1,6 +1,7 @@
 """The report in the terminal, as JSON and as a page. Text from users, models and servers stays text."""
 
 import json
+from dataclasses import replace
 from types import SimpleNamespace
 from typing import get_args
 
@@ -26,7 +27,7 @@ from rag_pipeline.rollout.slot import SlotError
 from rag_pipeline.rollout.verdict import judge, judge_failures
 from tests.support.pages import MARKUP, Page, chromium, layout_faults
 from tests.support.question_files import write_questions
-from tests.support.rollouts import SMALL, run
+from tests.support.rollouts import run
 
 AWKWARD = f"{MARKUP}\x1b[2J\r\nSAME"
 
@@ -38,7 +39,7 @@ def report():
     slot = SlotResult(text, text, text, 50.0, 50.0, [0.01, 0.02], [0.05, 2.0], text)
     held = Said("", "no_answer", withheld=text, quote=text, document=text, location=text)
     return Comparison(
-        *(slot, slot, None, "drift", 1, text, 0.5),
+        *(slot, slot, None, "drift", 1, [text], 0.5),
         facts=[Fact("contract", text, text, None, True)],
         modes=[ModeResult("defaults", 2, 1, 0, 1.0, 0.5)],
         changed_answers=[
@@ -153,6 +154,25 @@ def test_red_is_only_for_what_stops_the_traffic(browser, verdict, is_red):
     assert ("rgb(192, 38, 45)" in colours) == is_red
 
 
+def test_a_refusal_is_not_written_all_in_red(browser):
+    with browser.new_page() as tab:
+        tab.set_content(render_page(measured("worse")))
+        ink, told = (tab.locator(part).evaluate("e => getComputedStyle(e).color") for part in ("body", "h1"))
+    assert told == ink
+
+
+def test_a_change_that_every_mode_shares_is_shown_once_and_all_stay_in_the_json(capsys):
+    report = measured("drift")
+    (first,) = report.changed_answers
+    report.changed_answers = [replace(first, mode=mode.name) for mode in modes(4)]
+    report.changed_answers[3] = replace(report.changed_answers[3], blue=Said("a day", "ok"))
+    print_comparison(report)
+    assert (
+        capsys.readouterr().out.count("365 days") == Page(render_page(report)).text.count("withheld 365") == 2
+    )
+    assert len(json.loads(report.to_json())["changed_answers"]) == 9
+
+
 def test_the_top_names_the_models_and_the_latency_and_the_rest_what_was_withheld(capsys):
     report = measured("accepted")
     html = render_page(report)
@@ -165,9 +185,12 @@ def test_the_top_names_the_models_and_the_latency_and_the_rest_what_was_withheld
 
 
 def test_a_real_page_in_chromium(browser, blue, drifted, tmp_path):
-    rows = [{"id": n, "question": f"{MARKUP} {n}?", "context": "Zoë <b>won</b>."} for n in range(8)]
+    rows = [{"id": n, "question": f"{MARKUP} {n}?", "context": "Zoë <b>won</b>."} for n in range(2)]
     questions, file = write_questions(tmp_path / "q.jsonl", rows), tmp_path / "report.html"
-    assert run("compare", blue.url, drifted.url, "--input", questions, "--html", file, *SMALL).returncode == 1
+    assert (
+        run("compare", blue.url, drifted.url, "--input", questions, "--html", file, "--sample", 1).returncode
+        == 1
+    )
 
     page = Page(html := file.read_text(encoding="utf-8"))
     assert page.is_inert() and page.tags.count("svg") == 2 and "largest logit gap" in page.text

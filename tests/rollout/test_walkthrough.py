@@ -104,7 +104,6 @@ def test_a_deleted_page_is_stopped_and_named(repository, tmp_path):
         (tmp_path / "handbook" / f"{name}.md").write_text(f"# {name.title()}\n\n{text}\n", encoding="utf-8")
     write_questions(tmp_path / "asked.jsonl", [{"question": question} for question, _ in pages.values()])
     shown = shell(on_free_ports(DOCUMENTS_STEPS), tmp_path)
-    print(shown)
     assert "PASSED" in shown and shown.endswith("Traffic stays.\n")
     assert re.search(r"defaults +How long does the warranty last\? +two years .* warranty\.md", shown)
     assert re.search(r"(?m)^DRIFT +2 of 3 answers .* documents\. Removed: warranty\.md\.", shown)
