@@ -13,8 +13,9 @@ _EMBEDDED_FILE = re.compile(r"data:[\w.+/-]{1,100};base64,[\w+/=]{100,}")
 
 
 def text_of(data: bytes, encoding: str | None) -> str:
-    """With LF line ends, and without the padding of exports or the Ctrl-Z that DOS ends a file with."""
-    return re.sub(r"\r\n?", "\n", decode(data, encoding)).replace("\0", "").removesuffix("\x1a")
+    """With LF line ends and plain spaces, and without NUL padding, terminal colours or DOS's last Ctrl-Z."""
+    text = re.sub(r"\x1b\[[\d;]*m", "", re.sub(r"\r\n?", "\n", decode(data, encoding)))
+    return text.replace("\xa0", " ").replace("\0", "").removesuffix("\x1a")
 
 
 def read(data: bytes, encoding: str | None) -> Document:

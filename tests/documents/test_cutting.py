@@ -41,6 +41,10 @@ def test_a_heading_underlined_with_tildes_starts_no_code():
     ]
 
 
+def test_text_pasted_from_a_page_or_a_terminal_keeps_its_headings():
+    assert cut("\x1b[1m#\xa0Fees\x1b[0m\r\n\r\n-\xa0One\r\n") == cut("# Fees\n\n- One\n")
+
+
 def test_a_long_paragraph_is_cut_between_sentences():
     texts = [one.text for one in cut(SENTENCES)]
     assert " ".join(texts) == SENTENCES
