@@ -175,10 +175,10 @@ def writing(root: Path, reporter: Reporter) -> Iterator[Repository]:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, None):
             raise UnavailableError(
                 f"There is no room to write {error.filename or root} ({error.strerror or error}), so the "
-                "previous bundle was left as it was. Free space there and in TMPDIR, and run this again."
+                "repository was left as it was. Free space there and in TMPDIR, and run this again."
             ) from None
         raise BadInputError(
-            f"Cannot write {error.filename or root} ({error.strerror}). Give --out a folder you may write."
+            f"Cannot write {error.filename or root} ({error.strerror}). Name a folder you may write."
         ) from None
 
 
@@ -189,7 +189,7 @@ def check_destination(root: Path) -> None:
         except OSError:
             continue
         if not stat.S_ISDIR(mode) and not os.path.isdir(path):  # a link to a folder will do
-            raise BadInputError(f"{path} is not a folder. Move it away, or give --out another place.")
+            raise BadInputError(f"{path} is not a folder. Move it away, or name another place.")
 
 
 @contextmanager
