@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rag_evaluation.questions import QuestionFile, ReadOptions
 from rag_generator.errors import BadInputError
@@ -12,6 +13,9 @@ from rag_pipeline.batch.answering import Row, Tally, answer_in_order, answer_row
 from rag_pipeline.batch.formats import Result, json_line
 from rag_pipeline.cli.progress import note, track
 from rag_pipeline.client import Client, Options
+
+if TYPE_CHECKING:
+    from rag_pipeline.reader import Reader
 
 _FAILURES_SHOWN = 20
 
@@ -26,7 +30,7 @@ class FileJob:
     reading: ReadOptions
 
 
-def ask_file(job: FileJob, connection: contextlib.AbstractContextManager[Client]) -> None:
+def ask_file(job: FileJob, connection: contextlib.AbstractContextManager["Client | Reader"]) -> None:
     """The files are opened first, so that a fault in them costs no server's start."""
     with contextlib.ExitStack() as stack:
         source = stack.enter_context(QuestionFile(job.source, job.reading))

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rag_generator.bundle.frozen import Sections, contract_keys
 from rag_generator.errors import BadInputError
@@ -18,6 +18,9 @@ from rag_pipeline.cli.remarks import remarks
 from rag_pipeline.client import Client, Options
 from rag_pipeline.client.client import NoTitlesError
 
+if TYPE_CHECKING:
+    from rag_pipeline.reader import Reader
+
 
 def ask_one(
     question: str,
@@ -25,7 +28,7 @@ def ask_one(
     encoding: str | None,
     as_json: bool,
     options: Options,
-    connection: contextlib.AbstractContextManager[Client],
+    connection: contextlib.AbstractContextManager["Client | Reader"],
 ) -> None:
     if not question.strip():
         raise BadInputError("The question is empty; write one.")
@@ -49,14 +52,14 @@ def ask_one(
         fail_for_problems(context.sources)
 
 
-def _contract_of(client: Client) -> Sections:
+def _contract_of(client: "Client | Reader") -> Sections:
     """A bundle leaves out the keys that have their frozen value."""
     stored = client.describe()["contract"]
     return {name: keys | stored.get(name, {}) for name, keys in contract_keys().items()}
 
 
 def _from_context(
-    client: Client, question: str, context: Context, reading: Mapping[str, Any], options: Options
+    client: "Client | Reader", question: str, context: Context, reading: Mapping[str, Any], options: Options
 ) -> Answer:
     passages = context.passages(question, reading["max_windows"])
     if not passages:  # no context at all would have the server search its own index

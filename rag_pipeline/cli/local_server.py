@@ -13,6 +13,7 @@ from rag_pipeline.cli.progress import bar, note
 
 if TYPE_CHECKING:
     from rag_pipeline.client import Client
+    from rag_pipeline.reader import Reader
 
 UrlOption = Annotated[
     str | None,
@@ -58,10 +59,12 @@ def chosen_server(
     repository: Path | None,
     tritonserver: Path | None,
     threads: int | None,
-) -> contextlib.AbstractContextManager["Client"]:
-    """A client of the server at `url`, or of one that starts when this is entered."""
+) -> contextlib.AbstractContextManager["Client | Reader"]:
+    """A client of the server at `url`, or of one that starts when this is entered. Or else a Reader."""
     from rag_pipeline.cli.connection import connect
 
+    if url is None and tritonserver is None and not _has_embedded_server():
+        return _own_reader(repository, threads)
     if url is None:
         return _own_server(repository, tritonserver, threads, timeout)
     if repository or threads:
@@ -69,6 +72,27 @@ def chosen_server(
             "--repository and --threads are not for a server at --url; leave one of them out."
         )
     return connect(url, headers, cacert, timeout)
+
+
+def _has_embedded_server() -> bool:
+    from rag_pipeline.launcher.embedded import check_prerequisites
+
+    try:
+        check_prerequisites()
+    except PipelineError:
+        return False
+    return True
+
+
+@contextlib.contextmanager
+def _own_reader(repository: Path | None, threads: int | None) -> Iterator["Reader"]:
+    from rag_pipeline.reader import Reader
+
+    folder = chosen_repository(repository)
+    with bar("Loading the model in this process, since the embedded server cannot run here"):
+        reader = Reader(folder, threads=threads)
+    with reader:
+        yield reader
 
 
 @contextlib.contextmanager

@@ -79,4 +79,6 @@ def test_index_ask_and_eval_give_the_same_results(grounded_repository, tmp_path)
         results.append(answer)
     assert results[0] == results[1]
     questions = ROOT / "examples" / "questions.jsonl"
+    rows = printed(NEWEST / "rag-pipeline", "ask", "--input", questions, *where)
+    assert rows == printed(COMMAND, "ask", "--input", questions, *where) != ""
     assert json.loads(printed(NEWEST / "rag-pipeline", "eval", questions, "--json", *where))["f1"]
