@@ -138,7 +138,7 @@ def test_it_asks_for_the_key_and_says_when_the_server_is_gone(browser, indexed):
             key.fill("another")
             key.press("Enter")
             tab.get_by_text("That key is wrong.").wait_for()
-            assert tab.locator("#question").is_hidden()
+            assert tab.locator("#question").is_hidden() and faults_at(tab, min(WIDTHS), "key") == []
             key.fill(KEY)
             key.press("Enter")
             assert ask(tab, "Who designed the Lorne tunnel?").locator(".answer").inner_text() == "Petra Vance"
@@ -157,6 +157,7 @@ def test_with_no_index_one_pastes_a_passage(browser, server):
         card = ask(tab, "When did the bridge open?")
         assert card.locator("mark").inner_text() == "1932" and card.locator("figcaption").count() == 0
         assert "not calibrated" in card.locator(".sureness").inner_text()
+        assert faults_at(tab, min(WIDTHS), "pasting") == []
 
 
 @pytest.mark.parametrize("stream", [False, True])
