@@ -153,18 +153,18 @@ def _holds_passages(message: Message, parts: Parts, asked: set[str]) -> bool:
 
 def _check_question(messages: list[Message], parts: list[Parts], last: int) -> None:
     for index, message in enumerate(messages):
-        if _REFINES.search(message.text) and "refin" in message.text[:LONGEST_QUESTION]:
+        ends = message.text[:LONGEST_QUESTION] + message.text[-LONGEST_QUESTION:]
+        if _REFINES.search(message.text) and "refin" in ends.lower():
             raise BadInputError(
-                f"Message {index} asks to refine an earlier answer with more passages, which this "
-                "model cannot "
-                "do. Send all the passages at once: raise the client's context window, or use documents."
+                f"Message {index} asks to refine an earlier answer with more passages, which this model "
+                "cannot do. Send all the passages at once: raise the client's context window, or use "
+                "documents."
             )
     own = parts[last]
     if not own.question and ((own.is_marked and own.passages) or not _is_short(messages[last].text)):
         raise BadInputError(
-            f"In message {last}, the question cannot be told from the rest. Put it on a last line "
-            "that begins "
-            '"Question:", or send it alone and the passages in documents.'
+            f"In message {last}, the question cannot be told from the rest. Put it on a last line that "
+            'begins "Question:", or send it alone and the passages in documents.'
         )
 
 

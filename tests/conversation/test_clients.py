@@ -70,3 +70,9 @@ def test_a_restated_question_streams(url):
             model="rag_pipeline", messages=messages, stream=True, stream_options={"include_usage": True}
         )
     assert (text.choices[0].delta.content, usage.usage.total_tokens) == ("Who is Ann Lee?", 0)
+
+
+@pytest.mark.parametrize("name", [name for name in FLOWS if "LlamaIndex" in name])
+def test_passages_sent_in_parts_are_refused_and_never_answered_from_the_last_part(url, name):
+    with pytest.raises(openai.BadRequestError, match="Send all the passages at once"):
+        FLOWS[name](url, "Who designed the Ashby viaduct?", [PASSAGES[2], *[PASSAGES[1]] * 8])

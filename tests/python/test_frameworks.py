@@ -221,3 +221,18 @@ def test_llama_index_with_no_nodes_or_with_bare_texts(reader):
     synthesizer = RagPipelineSynthesizer(reader)
     assert str(synthesizer.synthesize(QUESTION, [])) == "Empty Response"
     assert synthesizer.get_response(QUESTION, TEXTS) == str(synthesizer.synthesize(QUESTION, nodes(TEXTS)))
+
+
+def test_llama_indexs_own_shortcut_needs_no_llm(reader):
+    Settings.llm = None
+    index = VectorStoreIndex([TextNode(text=TEXTS[1])], embed_model=MockEmbedding(embed_dim=8))
+    engine = index.as_query_engine(response_synthesizer=RagPipelineSynthesizer(reader))
+    assert str(engine.query(QUESTION)) == "Malmö"
+
+
+def test_a_yes_or_no_cites_its_quotation(grounded):
+    documents = [haystack.Document(content=text) for text in TEXTS]
+    component = RagPipelineReader(grounded, options={"min_confidence": 0}, no_answer=False)
+    [found] = component.run("Does the bridge end near Malmö?", documents)["answers"]
+    assert (found.meta["answer_type"], found.document) == ("yes_no", documents[1])
+    assert TEXTS[1][found.document_offset.start : found.document_offset.end] == found.context
