@@ -18,7 +18,7 @@ from build_engines.graphs.floats import FloatLowering
 from build_engines.inputs import BuildInputs
 from build_engines.reporter import Reporter, counted
 from build_engines.target import CpuTarget, Target, build_threads
-from rag_generator.bundle.manifest import T5, Calibration, Divergence, ModelOrigin
+from rag_generator.bundle.manifest import T5, Calibration, TokenDivergence, ModelOrigin
 from rag_generator.engines.interface import Engine
 
 
@@ -58,11 +58,11 @@ class T5Build(Component):
     def exact(self, scratch: Path) -> AbstractContextManager[Engine]:
         return self._on_the_cpu(scratch, ExactLowering)
 
-    def measure(self, engine: Engine) -> Divergence:
+    def measure(self, engine: Engine) -> TokenDivergence:
         with self.reporter.bar("Comparing each token with FP32's"):
             return gate.measure(self._fp32, engine, self.inputs.options.max_loss)
 
-    def manifest_fields(self, measured: Divergence | None) -> dict[str, Any]:
+    def manifest_fields(self, measured: TokenDivergence | None) -> dict[str, Any]:
         calibration = None
         if self.calibrated and (int8 := self.inputs.int8):
             calibration = Calibration(

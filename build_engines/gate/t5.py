@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from build_engines.gate.answers import ALLOWANCE, REMEDY
 from rag_generator.bundle.golden_results import LogitsCase, run_cases
-from rag_generator.bundle.manifest import Divergence
+from rag_generator.bundle.manifest import TokenDivergence
 from rag_generator.engines.interface import Decoded, Engine, Logits, Step, TokenIds
 from rag_generator.errors import BundleError, EngineError
 from rag_generator.hashing import hash_json
@@ -68,7 +68,7 @@ class Recorder:
         return replace(decoded, cache=(decoded.cache, fed))
 
 
-def measure(fp32: Steps, engine: Engine, max_loss: float | None) -> Divergence:
+def measure(fp32: Steps, engine: Engine, max_loss: float | None) -> TokenDivergence:
     """`max_loss` is in F1 points, and can only widen the limit. Answers flip as a divergence's root grows."""
     prompts, divergences = sorted(fp32, key=hash_json)[:_MOST_PROMPTS], []
     for prompt in prompts:
@@ -79,7 +79,7 @@ def measure(fp32: Steps, engine: Engine, max_loss: float | None) -> Divergence:
             divergences.append(
                 float(np.sum(odds.chances * np.log(odds.chances / _chances(logits, odds.tokens))))
             )
-    return Divergence(
+    return TokenDivergence(
         prompts=len(prompts),
         tokens=len(divergences),
         mean=round(statistics.fmean(divergences or [0.0]), 5),
@@ -87,14 +87,14 @@ def measure(fp32: Steps, engine: Engine, max_loss: float | None) -> Divergence:
     )
 
 
-def summary(divergence: Divergence) -> str:
+def summary(divergence: TokenDivergence) -> str:
     return (
         f"The T5 on {divergence.tokens} tokens: INT8 diverges from FP32 by {divergence.mean:.4f} nats a "
         f"token (limit {divergence.limit:.4f})."
     )
 
 
-def enforce(divergence: Divergence) -> None:
+def enforce(divergence: TokenDivergence) -> None:
     if not divergence.mean <= divergence.limit:  # true for NaN too
         raise BundleError(
             f"The accuracy gate failed: INT8 diverges from FP32 by {divergence.mean:g} nats a token, past "

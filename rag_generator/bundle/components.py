@@ -16,7 +16,7 @@ from rag_generator.engines.runtimes import RUNTIMES, PlanServer
 
 
 @dataclass(frozen=True)
-class Component(ABC):
+class StoredComponent(ABC):
     name: ClassVar[str]
     results: ClassVar[str]  # as messages call its golden results
     golden_file: ClassVar[str]
@@ -36,7 +36,7 @@ class Component(ABC):
 
 
 @dataclass(frozen=True)
-class StoredT5(Component):
+class StoredT5(StoredComponent):
     name, results, golden_file, least_spread = T5, "golden logits", GOLDEN_LOGITS, 0.0
 
     shape: ModelShape
@@ -52,7 +52,7 @@ class StoredT5(Component):
 
 
 @dataclass(frozen=True)
-class StoredReranker(Component):
+class StoredReranker(StoredComponent):
     name, results, golden_file, least_spread = RERANKER, "reranker's golden scores", GOLDEN, 1.0
 
     shape: RerankerShape

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rag_generator.bundle.components import Component
+from rag_generator.bundle.components import StoredComponent
 from rag_generator.bundle.golden_results import logits_bytes
 from rag_generator.bundle.loading import Bundle
 from rag_generator.bundle.manifest import REMEDY
@@ -25,7 +25,9 @@ class GoldenVerdict:
     warning: str | None  # set when they are near the recorded ones, but not the same bits
 
 
-def check_golden(bundle: Bundle, component: Component, engine: Any, require_same_bits: bool) -> GoldenVerdict:
+def check_golden(
+    bundle: Bundle, component: StoredComponent, engine: Any, require_same_bits: bool
+) -> GoldenVerdict:
     """Raises BundleError unless the bits are the same or, on another platform, within a tolerance."""
     failed = f"The {component.results} in {bundle.folder / component.golden_file} fail"
     try:

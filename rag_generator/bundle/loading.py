@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 from pydantic import ValidationError
 
-from rag_generator.bundle.components import Component, StoredReranker, StoredT5
+from rag_generator.bundle.components import StoredComponent, StoredReranker, StoredT5
 from rag_generator.bundle.contract import BundleContract, parse_stored_contract
 from rag_generator.bundle.golden_results import Golden, TokenizedText
 from rag_generator.bundle.manifest import (
@@ -48,7 +48,7 @@ class Bundle:
     reranker: StoredReranker | None
 
     @property
-    def components(self) -> list[Component]:
+    def components(self) -> list[StoredComponent]:
         return [part for part in (self.t5, self.reranker) if part]
 
     @property

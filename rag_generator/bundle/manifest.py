@@ -76,7 +76,7 @@ class Accuracy(Stored):
     max_loss: float
 
 
-class Divergence(Stored):
+class TokenDivergence(Stored):
     """The T5's gate: Kullback-Leibler, of INT8's odds of the next token from FP32's, in nats."""
 
     prompts: int
@@ -136,7 +136,7 @@ class Manifest(WithReranker):
     recipe: dict[str, Any]
     calibration: Calibration | None
     accuracy: Accuracy | None
-    divergence: Divergence | None = None
+    divergence: TokenDivergence | None = None
     gated_sha256: Sha256 | None = None  # of all that the gates' results depend on
     engine_facts: dict[str, Any]  # whatever the target has to say of the engines that it wrote
     product_version: str

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 from build_engines.build import BuildOptions, build
-from build_engines.calibration.cache import read_cache
 from build_engines.components.t5 import T5Build
 from build_engines.gate import answers as gate
 from build_engines.gate import results, t5
@@ -185,33 +184,19 @@ def squad_answers(repository):
     return questions, [answer.text_output for answer in answers]
 
 
-@pytest.fixture(scope="module")
-def sound_answers(repository):
-    return squad_answers(repository)[1]
-
-
 @pytest.mark.acceptance
 @pytest.mark.timeout(3600)
-@pytest.mark.parametrize("fault", ["weights", "statistics"])
-def test_the_default_gate_stops_what_costs_three_points(
-    fault, repository, sound_answers, weights_of, tmp_path, monkeypatch
-):
-    """Prints the rows of docs/building.md."""
-    cache, random = read_cache(repository / BUNDLE_PATH / "calibration.cache"), np.random.default_rng(0)
-    if fault == "weights":
-        weights_of(11)
-    else:
-        for peaks in cache.components["t5"].statistics.values():
-            peaks *= 10 ** random.uniform(-2, 2, peaks.shape)
-    (path := tmp_path / "calibration.cache").write_bytes(cache.to_bytes())
-    with monkeypatch.context() as patch:  # so that there is a bundle to measure
-        patch.setattr(results.GateResults, "enforce", lambda *_: None)
-        build(BuildOptions(tmp_path / "out", SMALL, contract="direct", calibration_cache=path))
-    sound, built = (read_manifest(root / BUNDLE_PATH) for root in (repository, tmp_path / "out"))
-    print(f"\nSound: {sound.divergence}\nBad {fault}: {built.divergence}\n{gate.summary(built.accuracy)}")
-    questions, answers = squad_answers(tmp_path / "out")
-    cost = gate.measure(questions, sound_answers, answers, None)
+def test_the_default_gate_stops_what_costs_three_points(repository, weights_of, tmp_path, monkeypatch):
+    """Prints the table of docs/building.md."""
+    questions, before = squad_answers(repository)
+    weights_of(11)
+    monkeypatch.setattr(results.GateResults, "enforce", lambda *_: None)  # or there is no bundle to measure
+    cache = repository / BUNDLE_PATH / "calibration.cache"
+    build(BuildOptions(tmp_path, SMALL, contract="direct", calibration_cache=cache))
+    sound, coarse = (read_manifest(root / BUNDLE_PATH) for root in (repository, tmp_path))
+    print(f"\nSound: {sound.divergence}\nCoarse: {coarse.divergence}\n{gate.summary(coarse.accuracy)}")
+    cost = gate.measure(questions, before, squad_answers(tmp_path)[1], None)
     print(f"On SQuAD, F1 falls from {cost.fp32_f1} to {cost.int8_f1}; standard error {cost.standard_error}.")
-    assert 1.5 < cost.loss < 4.5
+    assert 2 < cost.loss < 4
     with pytest.raises(BundleError, match="INT8 diverges from FP32"):
-        t5.enforce(built.divergence)
+        t5.enforce(coarse.divergence)

@@ -154,7 +154,9 @@ def test_the_command_prints_the_audit_and_the_same_hashes_twice(tmp_path):
     (tmp_path / "questions.json").write_text(json.dumps(rows), encoding="utf-8")
     model = write_tiny_t5(tmp_path / "model", **ONE_LAYER)
     assert_two_runs_agree(
-        tmp_path, ["--model", model, "--calibration", tmp_path / "questions.json"], ["4", "6"]
+        tmp_path,
+        ["--model", model, "--contract", "direct", "--calibration", tmp_path / "questions.json"],
+        ["4", "6"],
     )
 
 

@@ -1,17 +1,20 @@
-"""flan-t5-small's Q/DQ graphs, on ONNX Runtime."""
+"""The real models' Q/DQ graphs, on ONNX Runtime."""
 
 from contextlib import closing
 
 import pytest
 
+from build_engines.build import BuildOptions, build
+from build_engines.checkpoint.source import DEFAULT_MODEL
 from build_engines.gate import answers as gate
 from rag_evaluation.questions import read_questions
-from rag_generator.bundle.loading import BUNDLE_PATH, open_bundle
+from rag_generator.bundle.loading import BUNDLE_PATH, open_bundle, read_manifest
 from rag_generator.engines.cpu import CpuEngine
 from rag_generator.platform import default_threads
 from rag_generator.request import Request
 from rag_generator.service import Service
 from rag_pipeline.client import Client
+from tests.support.models import SMALL
 from tests.support.needs import data_file
 from tests.support.rehearsal.builder import engine_in_process
 from tests.support.rehearsal.rig import rehearsal_rig
@@ -52,3 +55,14 @@ def test_the_graphs_stay_within_one_and_a_half_f1_points_of_fp32(real_plans, fp3
         accuracy = gate.measure(questions, answers(engine), int8, max_loss=1.5)
     print(f"\n{gate.summary(accuracy)} Standard error {accuracy.standard_error}.")
     gate.enforce(accuracy)
+
+
+@pytest.mark.parametrize(
+    ("model", "contract"), [(SMALL, "direct"), (DEFAULT_MODEL, "grounded")], ids=["small", "default"]
+)
+def test_the_graphs_pass_the_default_gates(model, contract, rig, tmp_path, monkeypatch):
+    monkeypatch.setattr(rig.target, "open_engine", engine_in_process)
+    build(BuildOptions(tmp_path, model, contract=contract), rig.target)
+    built = read_manifest(tmp_path / BUNDLE_PATH)
+    print(f"\n{gate.summary(built.accuracy)} {built.divergence}")
+    assert built.divergence.tokens > 200 and built.divergence.mean > 0
