@@ -18,7 +18,7 @@ from build_engines.graphs.floats import FloatLowering
 from build_engines.inputs import BuildInputs
 from build_engines.reporter import Reporter, counted
 from build_engines.target import CpuTarget, Target, build_threads
-from rag_generator.bundle.manifest import T5, Calibration, TokenDivergence, ModelOrigin
+from rag_generator.bundle.manifest import T5, Calibration, ModelOrigin, TokenDivergence
 from rag_generator.engines.interface import Engine
 
 

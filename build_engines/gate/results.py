@@ -12,7 +12,7 @@ from build_engines.gate import answers, bert, t5
 from build_engines.reporter import Reporter
 from rag_evaluation import question_sets
 from rag_evaluation.questions import Question
-from rag_generator.bundle.manifest import Accuracy, TokenDivergence, RerankerAccuracy, Stored
+from rag_generator.bundle.manifest import Accuracy, RerankerAccuracy, Stored, TokenDivergence
 from rag_generator.hashing import hash_json
 
 SHIPPED = Path(__file__).with_name("passed.json")  # `make default-id` writes it
