@@ -20,7 +20,10 @@ from tests.support.tiny_rerankers import reranker_section, write_tiny_reranker
 _BUILD = """
 import pickle, random, sys
 from build_engines.build import build
+from build_engines.calibration import scale
 from rag_evaluation.fitting import Fit
+few = scale.default_questions("calibration")[:2]  # all of them take minutes under emulation
+scale.default_questions = lambda name: few
 print(build(pickle.load(sys.stdin.buffer)))
 draw = random.Random(0).random
 rows = [[1.0, draw(), 8 * draw() - 4] for _ in range(60)]
