@@ -22,6 +22,7 @@ from build_engines.repository import atomic
 from build_engines.repository import folder as repository
 from build_engines.repository.present import is_up_to_date, present_manifest, replacement_note
 from build_engines.target import CpuTarget, Target
+from rag_evaluation.fitting import Fit
 from rag_evaluation.questions import Question
 from rag_generator.answering.answer import answer_of
 from rag_generator.bundle import manifest
@@ -152,7 +153,10 @@ class _Bundler:
             self._service(engines, self.inputs.contract) as service,
             self.reporter.bar(f"Answering in {precision}", len(questions)) as advance,
         ):
-            jobs = service.run(Request(one.question, one.context, min_confidence=0.0) for one in questions)
+            jobs = service.run(
+                Request(one.question, one.context, titles=one.titles or (), min_confidence=0.0)
+                for one in questions
+            )
             return {one: job.generation for one, job in zip(questions, counted(jobs, advance), strict=True)}
 
     def _measured(self, engines: Engines, reference: Generations, written: Generations) -> GateResults:
@@ -168,13 +172,16 @@ class _Bundler:
         contract, labelled = self.inputs.contract, self.inputs.labelled
         if contract.confidence.fit == "off":
             return contract
+        fit: Fit | None
         if written is None:
             fit = confidence_fit.shipped_fits()[key]
         else:
-            fit = confidence_fit.fit_on(labelled, [written[question] for question in labelled], self.reporter)
+            are_own = self.inputs.options.evaluation is None
+            fit = confidence_fit.fit_on({q: written[q] for q in labelled}, contract, are_own, self.reporter)
         contract = confidence_fit.with_fit(contract, fit, key)
         origin = "the shipped weights" if written is None else "those weights"
-        self.reporter.note(f"With {origin}, min_confidence is {contract.acceptance.min_confidence:g}.")
+        if fit:
+            self.reporter.note(f"With {origin}, min_confidence is {contract.acceptance.min_confidence:g}.")
         return contract
 
     def _record_golden(self, engines: Engines, contract: BundleContract) -> None:

@@ -84,7 +84,7 @@ class BuildInputs:
     weight_files: dict[str, dict[str, str]]  # each component's, with their SHA-256
     int8: Int8Inputs | None
     reranker: RerankerInputs | None
-    labelled: list[Question]  # those of --eval that a confidence could be fitted on
+    labelled: list[Question]  # that a confidence could be fitted on
     sha256: str  # of contents and never of paths, so that only a real change rebuilds
 
 
@@ -166,9 +166,11 @@ def _open_checkpoints(
 
 
 def _labelled(int8: Int8Inputs | None, builder: PromptBuilder, options: BuildOptions) -> list[Question]:
-    """Never the project's own questions, which are too easy to give wrong answers."""
     if (path := options.evaluation) is None:
-        return []
+        own = question_sets.default_questions("evaluation")  # too easy to give wrong answers by themselves
+        return list(
+            question_sets.askable([*own, *question_sets.without_answers(own)], builder, None, "--eval")
+        )
     questions = (
         int8.evaluation
         if int8

@@ -5,50 +5,45 @@ The weights enter a bundle's id, so every sum is rounded exactly, and no library
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 from rag_generator.answering.confidence import logistic
 
+LEAST_OF_A_KIND = 5  # of right answers, and of wrong ones
 _QUANTILE_STEPS = 20
 _DECIMALS = 3
 _NEWTON_STEPS, _SETTLED = 50, 1e-5
 _PRIOR_STRENGTH = 4.0  # a normal prior on each weight, with a standard deviation of 0.5
 
 
+class Sample(NamedTuple):
+    """One answer that was given."""
+
+    answer_type: str
+    features: Sequence[float]
+    is_right: bool
+    emphasis: float = 1.0  # how many answers it counts for
+
+
 @dataclass(frozen=True, slots=True)
 class Fit:
-    weights: list[float]
+    weights: dict[str, list[float]]  # by type of answer; "phrase" stands in for any other
     right_quantiles: list[float]  # of the right answers' confidence, at each 5% from the least to the most
 
     @classmethod
-    def of(cls, features: Sequence[Sequence[float]], right: Sequence[bool], prior: Sequence[float]) -> Self:
-        """With few answers, the weights stay near `prior`. The first, the bias, is left free."""
-        columns, found = list(zip(*features, strict=True)), [0.0] * len(prior)
-        strength = [1e-3, *[_PRIOR_STRENGTH] * (len(prior) - 1)]
-        for _ in range(_NEWTON_STEPS):
-            sure = [logistic(found, row) for row in features]
-            errors = [p - is_right for p, is_right in zip(sure, right, strict=True)]
-            system = []  # the curvature, and beside it the gradient
-            for at, column in enumerate(columns):
-                weighted = [x * p * (1 - p) for x, p in zip(column, sure, strict=True)]
-                system.append([*(_dot(weighted, other) for other in columns), _dot(column, errors)])
-                system[at][at] += strength[at]
-                system[at][-1] += strength[at] * (found[at] - prior[at])
-            step = _solve(system)
-            longest = max(map(abs, step))  # a full step overshoots on separable answers
-            found = [weight - part / max(1.0, longest) for weight, part in zip(found, step, strict=True)]
-            if longest < _SETTLED:
-                break
-        return cls.with_weights(found, features, right)
-
-    @classmethod
-    def with_weights(
-        cls, found: Sequence[float], features: Sequence[Sequence[float]], right: Sequence[bool]
-    ) -> Self:
-        weights = [round(weight, _DECIMALS) + 0.0 for weight in found]
-        sure = [logistic(weights, row) for row, is_right in zip(features, right, strict=True) if is_right]
+    def of(cls, samples: Sequence[Sample], priors: Mapping[str, Sequence[float]]) -> Self:
+        """A type with too few answers of its own is fitted on all of them."""
+        weights = {}
+        for name, prior in priors.items():
+            own = [sample for sample in samples if sample.answer_type == name]
+            weights[name] = regression(own if has_both_kinds(own) else samples, prior)
+        sure = [
+            logistic(weights.get(one.answer_type) or weights["phrase"], one.features)
+            for one in samples
+            if one.is_right
+        ]
         return cls(weights, [_quantile(sure, step / _QUANTILE_STEPS) for step in range(_QUANTILE_STEPS + 1)])
 
     def threshold(self, keep_right: float) -> float:
@@ -56,6 +51,33 @@ class Fit:
         if keep_right >= 1:
             return 0.0
         return _quantile(self.right_quantiles, 1 - keep_right)
+
+
+def has_both_kinds(samples: Sequence[Sample]) -> bool:
+    right = sum(sample.is_right for sample in samples)
+    return min(right, len(samples) - right) >= LEAST_OF_A_KIND
+
+
+def regression(samples: Sequence[Sample], prior: Sequence[float]) -> list[float]:
+    """With few answers, the weights stay near `prior`. The first, the bias, is left free."""
+    columns, found = list(zip(*(one.features for one in samples), strict=True)), [0.0] * len(prior)
+    strength = [1e-3, *[_PRIOR_STRENGTH] * (len(prior) - 1)]
+    for _ in range(_NEWTON_STEPS):
+        sure = [(logistic(found, one.features), one) for one in samples]
+        errors = [one.emphasis * (p - one.is_right) for p, one in sure]
+        spreads = [one.emphasis * p * (1 - p) for p, one in sure]
+        system = []  # the curvature, and beside it the gradient
+        for at, column in enumerate(columns):
+            weighted = list(map(operator.mul, column, spreads))
+            system.append([*(_dot(weighted, other) for other in columns), _dot(column, errors)])
+            system[at][at] += strength[at]
+            system[at][-1] += strength[at] * (found[at] - prior[at])
+        step = _solve(system)
+        longest = max(map(abs, step))  # a full step overshoots on separable answers
+        found = [weight - part / max(1.0, longest) for weight, part in zip(found, step, strict=True)]
+        if longest < _SETTLED:
+            break
+    return [round(weight, _DECIMALS) + 0.0 for weight in found]
 
 
 def _quantile(values: Sequence[float], share: float) -> float:

@@ -2,10 +2,12 @@
 
 import tomllib
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib import resources
 from pathlib import Path
 
 from rag_evaluation.questions import Question, ReadOptions, read_questions
+from rag_generator.answering.sentences import sentences
 from rag_generator.errors import BadInputError
 from rag_generator.hashing import hash_json
 from rag_generator.reading.prompt import PromptBuilder
@@ -31,6 +33,21 @@ def default_questions(name: str) -> list[Question]:
             number = f"{name}-{len(questions) + 1}"
             questions.append(Question(number, question, tuple(context), tuple(answers) or None))
     return questions
+
+
+def without_answers(questions: Sequence[Question]) -> list[Question]:
+    """An unanswerable twin of every second question: its passages have lost the sentences that answer it."""
+    twins = []
+    for question in questions[::2]:
+        answers = [answer.casefold() for answer in question.answers or ()]
+        context = tuple(
+            " ".join(one for one in said if not any(answer in one.casefold() for answer in answers))
+            for text in question.context or ()
+            if (said := [text[first:past] for first, past in sentences(text, 0, len(text))])
+        )
+        if context != question.context and any(context):
+            twins.append(replace(question, id=f"{question.id}-miss", context=context, answers=()))
+    return twins
 
 
 def fingerprint(question: Question) -> str:

@@ -7,8 +7,6 @@ from collections.abc import Sequence
 
 from rag_evaluation.numbers import Number, find_numbers
 
-RIGHT_F1 = 0.5
-
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _VERDICTS = {"true": "yes", "false": "no"}
 _ARTICLES = re.compile(r"\b(?:a|an|the)\b")

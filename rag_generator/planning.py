@@ -16,6 +16,7 @@ from rag_generator.decoding.job import Job, Plan, Scoring
 from rag_generator.decoding.options import RowOptions, resolve_options
 from rag_generator.decoding.setup import Setup
 from rag_generator.reading import questions, selection
+from rag_generator.reading.excerpts import Excerpt
 from rag_generator.reading.normalising import mended
 from rag_generator.reading.prompt import Prompt, PromptBuilder, refused
 from rag_generator.reading.questions import Asked
@@ -24,7 +25,7 @@ from rag_generator.reading.work import Work
 from rag_generator.request import NOT_SCORED, Request
 
 _DOUBT = 0.0  # refusal odds from which another window gets a look
-_CLEARLY_BETTER = 2.0  # by which that look's odds must be lower
+_TRUST = -2.0  # refusal odds up to which that look's answer is taken
 
 
 class Retriever(Protocol):
@@ -120,37 +121,38 @@ class Planner:
         return first
 
     def _score(self, shortlist: Shortlist) -> Generator[Scoring, None, None]:
+        if not self._is_staged or self._contract.reading.order == "given":
+            yield from self._scoring(shortlist, list(range(len(shortlist.windows))))
+        while places := selection.next_stage(shortlist):
+            yield from self._scoring(shortlist, places)
+
+    def _scoring(self, shortlist: Shortlist, places: list[int]) -> Generator[Scoring, None, None]:
         assert self._pair_tokenizer
-        in_stages = self._is_staged and self._contract.reading.order == "ranked"
-        places = selection.next_stage(shortlist) if in_stages else list(range(len(shortlist.windows)))
-        while places:
-            texts = [mended(shortlist.windows[at].headed) for at in places]
-            yield (scoring := Scoring(self._pair_tokenizer.pairs(shortlist.asked.question, texts)))
-            shortlist.scores.update(zip(places, scoring.scores, strict=True))
-            places = selection.next_stage(shortlist) if in_stages else []
+        texts = [mended(shortlist.windows[at].headed) for at in places]
+        scoring = Scoring(self._pair_tokenizer.pairs(shortlist.asked.question, texts))
+        yield scoring
+        shortlist.scores.update(zip(places, scoring.scores, strict=True))
 
     def _generate(
         self, shortlist: Shortlist, options: RowOptions, digest: "hashlib._Hash", streams_below: float
     ) -> Plan:
         """A window on the question's very subject may lack the answer, and hide a plainer one that has it."""
+
+        def attempt(windows: list[Excerpt], streams_below: float) -> Attempt:
+            return Attempt(
+                self._prompts.fitted(shortlist, windows), options, self._setup, digest, streams_below
+            )
+
         is_given = self._contract.reading.order == "given"
         read = shortlist.index.windows if is_given else selection.selected(shortlist, self._is_staged)
-        looks_again = self._is_staged and not is_given and shortlist.asked.answer_type in ("phrase", "list")
-        unread = selection.passed_over(shortlist, read) if looks_again else []
-        streams_below = min(streams_below, _DOUBT) if unread else streams_below
-        yield (
-            first := Attempt(
-                self._prompts.fitted(shortlist, read), options, self._setup, digest, streams_below
-            )
-        )
-        if not unread or first.generation.refusal_odds <= _DOUBT:
+        looks_again = self._is_staged and selection.may_hide_answer(shortlist, read)
+        first = attempt(read, min(streams_below, _DOUBT) if looks_again else streams_below)
+        yield first
+        if not looks_again or first.generation.refusal_odds <= _DOUBT:
             return first
-        yield (
-            second := Attempt(
-                self._prompts.fitted(shortlist, unread), options, self._setup, digest, -math.inf
-            )
-        )
-        if second.generation.refusal_odds > min(first.generation.refusal_odds - _CLEARLY_BETTER, _DOUBT):
+        yield from self._scoring(shortlist, selection.second_stage(shortlist))
+        if not (unread := selection.passed_over(shortlist, read)):
             return first
-        second.generation = replace(second.generation, is_second_look=True)
-        return second
+        second = attempt(unread, -math.inf)
+        yield second
+        return first if second.generation.refusal_odds > _TRUST else second

@@ -39,6 +39,28 @@ _PROBES = (
     "año 東京 🙂 {braces} <tags> back\\slash",
     "</s> <pad> <unk> <extra_id_0>",
 )
+_GUIDE = """## Ferry
+
+The ferry waits in the harbour when the wind is strong, because its ramp cannot be lowered. Dogs may travel.
+
+| Ticket | Adult | Child |
+|---|---|---|
+| Single | 4.50 | 2.00 |
+| Return | 8.00 | 3.50 |
+
+## Booking
+
+To book a crossing:
+
+1. Choose a **day**.
+2. Pay at the [kiosk](https://example.org/kiosk).
+"""
+_OF_EACH_TYPE = (
+    "What does a return ticket cost for a child?",
+    "May dogs travel on the ferry?",
+    "What are the types of ticket in the table?",
+    "How do I book a crossing?",
+)
 _ANSWERS = 8
 _STEPS = 4
 
@@ -99,9 +121,12 @@ def _cases(questions: Sequence[Question], tokenizer: Tokenizer, contract: Bundle
 def _answers(questions: Sequence[Question], service: Service) -> list[GoldenAnswer]:
     requests = []
     # A stride that meets every kind of question, and the retrievals of several passages too.
-    for question in questions[::13][:_ANSWERS]:
+    asked = [Request(question.question, question.context) for question in questions[::13][:_ANSWERS]]
+    if service.contract.generation.answer_types:
+        asked += [Request(question, (_GUIDE,)) for question in _OF_EACH_TYPE]
+    for request in asked:
         with suppress(BadInputError):  # longer than a narrow contract allows
-            service.check(request := Request(question.question, question.context))
+            service.check(request)
             requests.append(request)
     outputs = GoldenAnswer.model_fields.keys() - {"question", "context", "input_ids"}
     return [

@@ -8,17 +8,40 @@ import numpy as np
 from rag_generator.answering.evidence import nearness_of_question
 from rag_generator.answering.findings import Finding
 from rag_generator.decoding.generation import Generation
-from rag_generator.portable_math import exp
+from rag_generator.portable_math import exp, log
+from rag_generator.reading.ranking import stems
+
+_SUREST = 5.0  # in log-odds
+_SETTLING_RELEVANCE = 3.0
 
 
 def features(generation: Generation, finding: Finding) -> list[float]:
     """In the order of `contract.FEATURES`."""
     place, support = finding.place, 0.0
+    question, relevance = generation.excerpts[-1].text, max(generation.relevance, default=0.0)
     if place and place.text == finding.choice.answer:
-        question = generation.excerpts[-1].text
         support = nearness_of_question(question, place.layout.traced.text, place.first, place.past)
-    relevance = max(generation.relevance, default=0.0)
-    return [1.0, relevance, generation.refusal_odds, generation.chosen.log_probability, support]
+    log_probability = generation.chosen.log_probability
+    odds = log_probability - log(max(1 - _exp(log_probability), 1e-6))
+    return [
+        1.0,
+        relevance,
+        generation.refusal_odds,
+        log_probability,
+        support,
+        min(max(odds, -_SUREST), _SUREST),
+        float(bool(finding.quote and any(block.row for block in finding.quote.blocks))),
+        float(
+            finding.answer_type == "yes_no" and relevance < _SETTLING_RELEVANCE and _misses_point(generation)
+        ),
+    ]
+
+
+def _misses_point(generation: Generation) -> bool:
+    """A yes-or-no question ends with its point. Where nothing that was read has that, the model guesses."""
+    *read, question = generation.excerpts
+    point = [stem for word in question.text.split() for stem in sorted(stems(word))][-2:]
+    return bool(set(point).difference(*(stems(excerpt.headed) for excerpt in read)))
 
 
 def confidence(generation: Generation, finding: Finding) -> float:

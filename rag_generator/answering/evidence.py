@@ -4,7 +4,6 @@ import math
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
 
 import regex
 
@@ -23,13 +22,6 @@ _STANDS_ALONE = regex.compile(r"[ \t]*(?:$|[\r\n,;:!?|)\]\"'”’`*]|\.(?!\s?\d
 
 def is_verdict(answer: str) -> bool:
     return answer.casefold() in _VERDICTS
-
-
-def sentences(text: str, first: int, past: int) -> list[tuple[int, int]]:
-    """Where each sentence of `text[first:past]` starts and ends, without white space."""
-    ends = [found.end() for found in _SENTENCE_END.finditer(text, first, past)]
-    spans = ((start, text[start:end]) for start, end in pairwise([first, *ends, past]))
-    return [(at + len(one) - len(one.lstrip()), at + len(one.rstrip())) for at, one in spans if one.strip()]
 
 
 def nearness_of_question(question: str, text: str, start: int, end: int) -> float:

@@ -21,6 +21,11 @@ class Finding:
     quote: Stretch | None = None  # there is one wherever a passage was read
     is_held: bool = False  # whether the caller's text has the model's words, if only in a title
 
+    def given(self, words: Stretch, answer_type: str, quote: Stretch | None = None) -> "Finding":
+        """With the passage's own words in place of the model's."""
+        choice = self.choice._replace(answer=words.text, status="ok")
+        return Finding(choice, answer_type, words, quote or words, True)
+
     def withheld(self, method: str) -> "Finding":
         choice = self.choice._replace(answer=None, status="no_answer", method=method)
         return replace(self, choice=choice, place=None)

@@ -23,7 +23,18 @@ from rag_generator.suggestions import closest
 
 PRESETS = ("direct", "reasoned", "grounded")
 # Of the confidence, in the order of its weights. Stored bundles rest on this order and on their meanings.
-FEATURES = ("bias", "relevance", "refusal_odds", "log_probability", "support")
+# A bundle with fewer weights weighs the first few.
+FEATURES = (
+    "bias",
+    "relevance",
+    "refusal_odds",
+    "log_probability",
+    "support",
+    "odds",
+    "is_row",
+    "misses_point",
+)
+FIRST_FEATURES = 5
 WEIGHT_KEYS = {"phrase": "weights"} | {name: f"{name}_weights" for name in ("yes_no", "list", "passage")}
 MAX_BATCH_SIZE = 1024  # as the committed config.pbtxt files say
 
@@ -81,6 +92,8 @@ class AcceptanceSection(_Section):
 
 class ConfidenceSection(_Section):
     refusal: str
+    bars_capital: bool
+    yes_no_refusal: str
     fit: Literal["off", "auto", "eval"]
     keep_right: Share
     weights: list[float]  # of a phrase, and of any type that has none of its own
@@ -96,7 +109,7 @@ class ConfidenceSection(_Section):
     @field_validator(*WEIGHT_KEYS.values())
     @classmethod
     def _has_one_for_each_feature(cls, weights: list[float]) -> list[float]:
-        if weights and len(weights) != len(FEATURES):
+        if weights and not FIRST_FEATURES <= len(weights) <= len(FEATURES):
             raise ValueError(f"it takes {len(FEATURES)} numbers; leave it out, and set fit to 'auto'")
         return weights
 

@@ -21,6 +21,8 @@ from rag_generator.errors import NonFiniteLogitsError
 from rag_generator.reading.prompt import Prompt
 
 _LOWEST_SCORE = float(np.finfo(np.float32).min)
+_POINTING_TOKENS, _STEPS_TOKENS = 12, 4
+_COPIED_TOKENS = 8  # so many of the prompt's in a row show a quotation
 _ONE_BEAM = np.zeros(1, dtype=np.int32)
 
 
@@ -35,10 +37,16 @@ class Attempt:
         self._verdicts = setup.verdicts if prompt.asked.answer_type == "yes_no" else None
         if self._verdicts:
             options = replace(options, beam_width=1, temperature=0.0)
+        # For a passage, the model's words only point to the place.
+        self._points = prompt.asked.answer_type == "passage" and bool(prompt.excerpts[:-1])
+        if self._points:
+            most = _STEPS_TOKENS if prompt.asked.wants_steps else _POINTING_TOKENS
+            options = replace(options, max_tokens=min(options.max_tokens, most))
         self.options, self.input_ids = options, prompt.ids
         self.generation = setup.generation(prompt, options)
-        # Under answer types, only a phrase is the model's own words, and a link is completed afterwards.
+        # Under answer types, only a phrase from plain prose is sure to start with the model's own words.
         is_remade = prompt.asked.answer_type != "phrase" or "://" in prompt.text
+        is_remade |= any(excerpt.layout for excerpt in prompt.excerpts)
         self._streams_below = -math.inf if self.generation.has_answer_types and is_remade else streams_below
         self.encoded: Any = None  # set by the scheduler
         self.hypotheses: list[Hypothesis] = []  # those behind the generation's candidates
@@ -58,8 +66,8 @@ class Attempt:
         self._cache: Any = None
         self._start(options.beam_width)
         # A whole prompt has no template to offer the refusal.
-        if setup.refusal_ids and len(prompt.excerpts) > 1 and not self._verdicts:
-            self._refusal = Refusal(setup.refusal_ids, prompt.ids)
+        if setup.refusals and len(prompt.excerpts) > 1 and not self._verdicts:
+            self._refusal = Refusal(setup.refusals, prompt.ids)
 
     @property
     def beams(self) -> int:
@@ -75,7 +83,7 @@ class Attempt:
 
     def next_step(self, most_guessed: int = 0) -> Step:
         if self._refusal and self._is_looking_ahead:
-            return Step(self.encoded, self._cache, np.array([self._refusal.first_token], np.int32), _ONE_BEAM)
+            return Step(self.encoded, self._cache, np.array([self._refusal.looked_at], np.int32), _ONE_BEAM)
         start, search = self._setup.shape.start_token_id, self._search
         last = np.array([h.token_ids[-1] if h.token_ids else start for h in search.running], dtype=np.int32)
         written = search.running[0].token_ids if isinstance(search, SingleSearch) else ()
@@ -123,14 +131,14 @@ class Attempt:
     def _barred(self, logits: Logits) -> Logits:
         self._raw_logits, running = logits, self._search.running
         if self._verdicts:
+            self.generation = replace(self.generation, refusal_odds=self._verdicts.refusal_odds(logits[0]))
             return self._verdicts.only(logits[0])[None]
         if not self._refusal or len(running[0].token_ids) > 1:
             return logits
         if not running[0].token_ids:
             return self._refusal.bar_first(logits[0])[None]
-        started = (self._refusal.first_token,)
         rows = zip(logits, running, strict=True)
-        return np.stack([self._refusal.bar_second(row) if h.token_ids == started else row for row, h in rows])
+        return np.stack([self._refusal.bar_later(row, h.token_ids) for row, h in rows])
 
     def _start(self, width: int) -> None:
         self._cache = None
@@ -152,7 +160,7 @@ class Attempt:
                 for h in self.hypotheses
             ],
             logits_digest=f"v1:{self._digest.hexdigest()}",
-            refusal_odds=self._refusal.odds if self._refusal else 0.0,
+            refusal_odds=self._refusal.odds if self._refusal else self.generation.refusal_odds,
         )
         withheld = self._withheld and self._withheld._replace(candidate=self._withheld.candidate + added)
         verdict = Choice(0, self.hypotheses[0].text, "ok", "verdict", True)
@@ -163,6 +171,8 @@ class Attempt:
         if (
             choice.is_accepted
             or is_signal
+            or self._points
+            or self._is_cut_quotation()
             or self.generation.retried
             or retry_width <= self.options.beam_width
         ):
@@ -172,6 +182,13 @@ class Attempt:
             self._withheld = choice if choice.method == "low_score" else None
             self.generation = replace(self.generation, retried=True)
             self._start(retry_width)
+
+    def _is_cut_quotation(self) -> bool:
+        """Its passage completes it, and beams would only be cut as well."""
+        generation, best = self.generation, self.hypotheses[0]
+        if not (generation.has_answer_types and generation.may_run_on and best.finish_reason == "length"):
+            return False
+        return np.array(best.token_ids[-_COPIED_TOKENS:], np.int32).tobytes() in self.input_ids.tobytes()
 
     def _extend(self, before: Hypothesis, token: int, log_probability: float, beam: int) -> Hypothesis:
         token_ids = (*before.token_ids, token)

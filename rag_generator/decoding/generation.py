@@ -60,12 +60,12 @@ class Generation:
     may_run_on: bool = False  # past `max_tokens`, which the caller did not set, to a quotation's end
     requires_support: bool = False
     relevance: list[float] = field(default_factory=list)  # the reranker's score for each passage's excerpt
+    wholes: list[Excerpt] = field(default_factory=list)  # tables, lists and steps that they belong to
     refusal_odds: float = 0.0  # the log-odds that the model would have declined
     candidates: list[Candidate] = field(default_factory=list)  # best first; none if the model was not asked
     choice: Choice | None = None  # set at the end
     retried: bool = False
     logits_digest: str = f"v1:{hashlib.sha256().hexdigest()}"  # of no logits, until there are some
-    is_second_look: bool = False
     passage_scores: list[float] = field(default_factory=list)
     others: list["Generation"] = field(default_factory=list)  # for a row's second and later questions
     retrieved: list[str] = field(default_factory=list)  # the index's passages, as JSON
@@ -79,7 +79,8 @@ class Generation:
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
         fields: dict[str, Any] = json.loads(text)
-        fields["excerpts"] = list(map(Excerpt.from_json, fields["excerpts"]))
+        for name in ("excerpts", "wholes"):
+            fields[name] = list(map(Excerpt.from_json, fields[name]))
         fields["others"] = list(map(cls.from_json, fields["others"]))
         fields["candidates"] = [Candidate(*candidate) for candidate in fields["candidates"]]
         fields["choice"] = fields["choice"] and Choice(*fields["choice"])

@@ -20,8 +20,11 @@ class Setup:
         self, shape: ModelShape, tokenizer: Tokenizer, contract: BundleContract, bundle_id: str
     ) -> None:
         self.shape, self.tokenizer, self.contract = shape, tokenizer, contract
-        self.refusal_ids = tokenizer.encode(contract.confidence.refusal)
-        self.verdicts = Verdicts(tokenizer) if contract.prompt.yes_no_template else None
+        word = contract.confidence.refusal
+        spellings = (word, word.capitalize()) if contract.confidence.bars_capital else (word,)
+        self.refusals = [ids for spelt in dict.fromkeys(spellings) if (ids := tokenizer.encode(spelt))]
+        refusals = (word, contract.confidence.yes_no_refusal)
+        self.verdicts = Verdicts(tokenizer, refusals) if contract.prompt.yes_no_template else None
         self._bundle_id = bundle_id
         self._extraction = contract.to_dict()["extraction"]
         self._special = {token: tokenizer.name(token) for token in tokenizer.special_ids}
@@ -52,6 +55,7 @@ class Setup:
             may_run_on=options.has_usual_length,
             requires_support=self.contract.acceptance.require_support,
             relevance=list(prompt.relevance),
+            wholes=list(prompt.wholes),
             choice=Choice(0, None, "no_answer", prompt.refusal, True) if prompt.refusal else None,
         )
 

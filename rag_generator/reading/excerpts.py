@@ -58,6 +58,15 @@ class Traced(NamedTuple):
         return (min(run[2] for run in self.runs), max(run[3] for run in self.runs)) if self.runs else None
 
 
+class Row(NamedTuple):
+    """Of a table."""
+
+    table: int  # where its table starts in the passage
+    group: str  # the label that heads it and its neighbours
+    label: str
+    cells: tuple[tuple[str, str], ...]  # each value after its column's heading
+
+
 class Placed(NamedTuple):
     """One block of a window."""
 
@@ -67,6 +76,11 @@ class Placed(NamedTuple):
     start: int  # in the passage, with its markup
     end: int
     depth: int = 0  # of lists around it
+    row: Row | None = None
+
+    @property
+    def is_listed(self) -> bool:
+        return self.depth > 0 or self.kind == "code"
 
 
 class Layout(NamedTuple):
@@ -112,9 +126,13 @@ class Excerpt(NamedTuple):
         *plain, layout = fields
         if layout:
             traced, blocks, start, source, headings = layout
-            placed = tuple(Placed(*block) for block in blocks)
+            placed = tuple(Placed._make([*block, row and _row(row)]) for *block, row in blocks)
             layout = Layout(_traced(traced), placed, start, source, tuple(map(_traced, headings)))
         return cls._make([*plain, layout])
+
+
+def _row(fields: list[Any]) -> Row:
+    return Row._make([*fields[:-1], tuple(map(tuple, fields[-1]))])
 
 
 def _traced(fields: list[Any]) -> Traced:

@@ -15,9 +15,10 @@ from rag_generator.reading import ranking
 from rag_generator.reading.excerpts import NOT_A_PASSAGE, Excerpt
 from rag_generator.reading.normalising import mended, tidied
 from rag_generator.reading.passages import Passages
-from rag_generator.reading.questions import Asked, wants_link
+from rag_generator.reading.questions import Asked, asks_of_both, wants_link
 from rag_generator.reading.shortlist import Shortlist
 from rag_generator.reading.typos import Typos
+from rag_generator.reading.wholes import wholes
 from rag_generator.reading.windows import SMALLEST_WINDOW, Stitched, joined, windows
 from rag_generator.reading.work import Work, finished
 
@@ -37,6 +38,7 @@ class Prompt:
     truncated: bool
     refusal: str | None = None  # why the model is not asked at all
     relevance: tuple[float, ...] = ()  # the reranker's score for each excerpt of a passage
+    wholes: tuple[Excerpt, ...] = ()  # the tables, lists and steps that the answer may be made from
 
 
 def refused(asked: Asked, reason: str, truncated: bool = False) -> Prompt:
@@ -96,7 +98,11 @@ class PromptBuilder:
             prompt = self._filled(asked, joined(chosen, shortlist.passages.whole), truncated)
             if len(prompt.ids) <= self._most_tokens:
                 read = prompt.excerpts[:-1] if shortlist.scores else ()
-                return replace(prompt, relevance=tuple(map(shortlist.relevance, read)))
+                return replace(
+                    prompt,
+                    relevance=tuple(map(shortlist.relevance, read)),
+                    wholes=tuple(wholes(shortlist, chosen)),
+                )
             # Parts can take more tokens together than apart, where a template leaves no space between them.
             room -= len(prompt.ids) - self._most_tokens
         return refused(asked, "unreadable_input", truncated=True)
@@ -179,7 +185,9 @@ class PromptBuilder:
         return len(self._tokenizer.encode(word)) == 1
 
     def _fill(self, asked: Asked, context: str) -> str:
-        template = self._wording.yes_no_template if asked.answer_type == "yes_no" else self._wording.template
+        # Asked what it can conclude, the model says yes of two things where the passages say it of one.
+        concludes = asked.answer_type == "yes_no" and not asks_of_both(asked.question)
+        template = self._wording.yes_no_template if concludes else self._wording.template
         values = {"{question}": asked.question, "{context}": context}
         return "".join(values.get(part, part) for part in _PLACES.split(template))
 

@@ -27,7 +27,7 @@ _COURTESY = _pattern(
     r"|(?=(?:list|name|explain|describe|summari[sz]e)\b)))?"
 )
 _OPENING_CLAUSE = _pattern(rf"(?!{_ASKS}).*[,.:;]\s+(?={_ASKS})|when (?!{_AUXILIARY}\b).*,\s+(?={_ASKS})")
-_YES_NO = _pattern(rf"{_AUXILIARY}\s|whether\s|if\s[^,]*$|true or false")
+_YES_NO = _pattern(rf"{_AUXILIARY}\s(?!is\b)|whether\s|true or false")
 _CHOICE = _pattern(r"\sor\s(?!(?:not|no|false|more|less|fewer|later|earlier|above|below|so)\W*$)")
 # "Can I pay by card or cheque?" may get yes. "Is it red or blue?" may not.
 _OPEN_TO_BOTH = _pattern(r"(?:can|could|may)\b|(?:is|are|was|were) there\b|.*\b(?:any|either|ever)\b")
@@ -44,16 +44,35 @@ _EXPLANATION = _pattern(
 )
 _COUNT = r"(?:two|three|four|five|six|seven|eight|nine|ten|[2-9])"
 _PLURAL = r"(?!(?:is|was|has|does|its|this|his|series|species|news|us)\b)[a-z-]+[^\Wsui]s\b(?!['’])"
-_SEVERAL = _pattern(
-    rf"(?:list|enumerate)\b|name (?:all|the {_COUNT}|{_COUNT})\b|.*\brespective(?:ly)?\b"
-    rf"|(?:what|which|who) (?:are|were) (?!.*\b(?:called|named|known as)\W*$)"
-    rf"|(?:(?:in|for|from|to|on|of|during) )?(?:what|which) "
-    rf"(?:{_COUNT} |(?:\w+ )?{_PLURAL} (?:{_AUXILIARY}|of)\b)"
-    r"|what\b.*\b(?:consists? of|comprises?|comprised of|made up of|includes?)\W*$"
-    r"|(?:what|how much)\b.*\b(?:in|for|of|at) (?:\w+ ){0,3}(?:19|20)\d\d,? and (?:\w+ ){0,3}(?:19|20)\d\d\b"
+_FIGURES = _pattern(
+    r".*\b(?:respective(?:ly)?|(?:for|in|of) each|chronological)\b"
+    r"|(?:what|how much|how many)\b(?!.*\b(?:between|change|increase|decrease|difference|average|sum)\b)"
+    r".*\b(?:in|for|of|at) (?:\w+,? ){0,4}(?:19|20)\d\d,? and (?:\w+,? ){0,3}(?:19|20)\d\d\b"
 )
+_SEVERAL = _pattern(
+    rf"(?:list|enumerate)\b|(?:name|identify|give) (?:all|the {_COUNT}|{_COUNT})\b"
+    rf"|(?:what|which|who) (?:are|were) (?!.*\b(?:called|named|known as)\b)"
+    rf"|(?:(?:in|for|from|to|on|of|during) )?(?:what|which) "
+    rf"(?:{_COUNT} |(?:\w+ ){{0,2}}{_PLURAL} (?:{_AUXILIARY}|of)\b)"
+    rf"|which {_PLURAL} "
+    r"|what (?:is|was) the (?:\w+,? ){1,3}and (?:the )?(?:\w+ ){1,2}(?:of|for)\b"
+    r"|what\b.*\b(?:consists? of|comprises?|comprised of|made up of|includes?)\W*$"
+)
+# Such a question wants names, whatever else its words suggest.
+_KINDS = _pattern(
+    rf"(?:list|enumerate|name|which|(?:in|for) which)\b"
+    rf"|.*\b(?:the {_COUNT} \w|consists? of|compris|ma\w+ up\b"
+    r"|(?:components|types|kinds|categories|items|segments|regions|areas|classes|parts|elements|forms)\b)"
+)
+_COMPARES = _pattern(r"\b(?:than|over|under|above|below|before|after|least|most|exceeds?)\s+\W?\d|\w{3}est\b")
 _NEXT_QUESTION = _pattern(rf"(?<=\?)\s+(?:and |also,? )?(?={_ASKS})|[,;]?\s+and(?: also)?,?\s+(?={_WH}\b)")
 _LINK = _pattern(r"\b(?:links?|urls?|uri|web ?(?:site|page|address)|hyperlink|download)\b")
+_NAMES_LINK = _pattern(
+    r"\b(?:what|which|where|give me)(?: is|['’]s)? (?:the )?(?:\w+ )?(?:link|url|web address)\b"
+)
+_COMMAND = _pattern(r"\b(?:commands?|syntax|(?:I|we|you) (?:run|type|enter))\b")
+# With no noun after it, "what" does not say how many.
+_OPEN_NUMBER = _pattern(rf"(?:what|who)(?:['’]s)? (?:{_AUXILIARY} (?!the\b)|comes?\b|in\b)")
 _NEGATION = _pattern(r"\b(?:not|never|no|without|cannot|lacks?|except)\b|n['’]t\b")
 _STATEMENT = re.compile(r"\n|\w\w[.!?:;]\s+\S")
 
@@ -71,13 +90,56 @@ def asked(text: str) -> list[Asked]:
         return [_typed(text)]
     if len(parts[0].split()) <= 2:  # "When and where was she born?"
         return [_typed(f"{parts[0]} {parts[1].partition(' ')[2]}"), *map(_typed, parts[1:])]
-    if any(len(part.split()) <= 2 for part in parts[1:]):  # "Who built it, and when?"
-        return [Asked(text, "list")]
-    return list(map(_typed, parts))
+    if all(len(part.split()) > 2 for part in parts[1:]):
+        return list(map(_typed, parts))
+    if subject := re.search(rf"\s{_AUXILIARY}\s.*", parts[0], re.IGNORECASE):  # "When was it built, and why?"
+        whole = (part if len(part.split()) > 2 else part.rstrip("? ") + subject[0] for part in parts[1:])
+        return [_typed(parts[0]), *map(_typed, whole)]
+    return [Asked(text, "list")]  # "Who built it, and when?"
+
+
+def wants_figures(question: str) -> bool:
+    """Several of them, such as one for each of two years."""
+    return _FIGURES.match(_core(question)) is not None
+
+
+def wants_names(question: str) -> bool:
+    return _KINDS.match(_core(question)) is not None and not wants_figures(question)
+
+
+def may_want_several(question: str) -> bool:
+    """Its words leave that to the passages: "What is in the box?", or two things joined by "and"."""
+    return bool(_OPEN_NUMBER.match(_core(question))) or " and " in question
+
+
+def names_table(question: str) -> bool:
+    return re.search(r"\bthe table\b", question, re.IGNORECASE) is not None
+
+
+def counts(question: str) -> bool:
+    """Whether it says how many things it wants, or names two."""
+    return re.search(rf"\b{_COUNT}\s[a-z]|\sand\s", question, re.IGNORECASE) is not None
+
+
+def compares(question: str) -> bool:
+    return _COMPARES.search(question) is not None
 
 
 def wants_link(question: str) -> bool:
     return _LINK.search(question) is not None
+
+
+def names_link(question: str) -> bool:
+    """Whether the answer can only be a link."""
+    return _NAMES_LINK.search(question) is not None
+
+
+def asks_of_both(question: str) -> bool:
+    return re.search(r"\bboth\b", question, re.IGNORECASE) is not None
+
+
+def wants_command(question: str) -> bool:
+    return _COMMAND.search(question) is not None
 
 
 def is_negated(text: str) -> bool:
@@ -101,11 +163,11 @@ def _core(question: str) -> str:
 
 def _typed(question: str) -> Asked:
     core = _core(question)
-    if _YES_NO.match(core):
+    if _YES_NO.match(core) or (core.startswith("if ") and core != question.strip()):  # "Do you know if…"
         is_choice = _CHOICE.search(core) and not _OPEN_TO_BOTH.match(core)
         return Asked(question, "phrase" if is_choice else "yes_no")
     if _STEPS.match(core):
         return Asked(question, "passage", wants_steps=True)
     if _EXPLANATION.match(core):
         return Asked(question, "passage")
-    return Asked(question, "list" if _SEVERAL.match(core) else "phrase")
+    return Asked(question, "list" if _SEVERAL.match(core) or _FIGURES.match(core) else "phrase")

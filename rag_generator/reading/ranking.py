@@ -13,6 +13,7 @@ from rag_generator.reading.normalising import searchable
 
 _TERM = re.compile(r"[^\W_]+")
 _STEM_LETTERS = 6
+_ENDING = re.compile(r"(?<=[a-z]{3})(?:ies|y|es|e|s|ed|ing)$")
 _K1, _B = 1.2, 0.75  # BM25's usual constants
 _PAIR_WEIGHT = 0.5
 _LINK_WEIGHT = 0.6
@@ -37,6 +38,12 @@ def ranked(question: str, windows: Iterable[Excerpt]) -> list[Excerpt]:
 def terms(text: str) -> list[str]:
     words = _TERM.findall(searchable(text).lower())
     return [word[:_STEM_LETTERS] for word in words if word not in _FUNCTION_WORDS]
+
+
+def stems(text: str) -> set[str]:
+    """Looser than `terms`, which keep "plan" and "plans" apart."""
+    words = _TERM.findall(searchable(text).lower())
+    return {_ENDING.sub("", word)[:_STEM_LETTERS] for word in words if word not in _FUNCTION_WORDS}
 
 
 def _subject(text: str) -> list[str]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from rag_generator.reading.blocks import Block, blocks
-from rag_generator.reading.excerpts import Excerpt, Layout, Placed, Traced
+from rag_generator.reading.excerpts import Excerpt, Layout, Placed, Row, Traced
 from rag_generator.reading.tables import ROWS_AHEAD, Heads, Table
 from rag_generator.reading.windows import WINDOW_CHARACTERS, windows
 
@@ -120,18 +120,19 @@ class _Sections:
         for row in rows:
             assert self._table
             if (said := self._table.sentences(row)) and said.runs:
+                parsed = self._table.parsed(row)
                 for part in _parts(Block("row", said, row.start, row.end), WINDOW_CHARACTERS):
-                    yield self._window([part._replace(start=row.start, end=row.end)], self._table.corner)
+                    whole = part._replace(start=row.start, end=row.end)
+                    yield self._window([whole], self._table.corner, parsed)
             yield None
 
-    def _window(self, taken: list[Block], more: str = "") -> Excerpt:
+    def _window(self, taken: list[Block], more: str = "", row: Row | None = None) -> Excerpt:
         self._is_heading_bare = False
         placed, at = [], 0
         for block in taken:
-            placed.append(
-                Placed(block.kind, at, at + len(block.traced.text), block.start, block.end, block.depth)
-            )
-            at += len(block.traced.text) + 1
+            past = at + len(block.traced.text)
+            placed.append(Placed(block.kind, at, past, block.start, block.end, block.depth, row))
+            at = past + 1
         traced = Traced.joined([part for block in taken for part in ("\n", block.traced)][1:])
         start, end = taken[0].start, max(block.end for block in taken)
         above = tuple(one.traced.part(0, _LONGEST_HEADING) for one in self._headings)

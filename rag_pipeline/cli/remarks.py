@@ -18,6 +18,7 @@ _WHY_A_GUESS = {
     "no_passages": "the prompt does not hold it",
     "unspellable": "the model cannot write some of its letters",
     "unsupported": "the passages do not hold it",
+    "partial_list": "it may be only a part of what was asked for",
 }
 
 

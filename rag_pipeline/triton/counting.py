@@ -9,7 +9,7 @@ PROBE_REQUEST_ID = "rag-pipeline-probe"  # from `serve`, which watches its own m
 _DECLINED = frozenset(
     {
         *("empty_context", "no_passages", "nothing_retrieved", "unreadable_input"),
-        *("abstention", "low_confidence", "low_score", "unsupported"),
+        *("abstention", "low_confidence", "low_score", "partial_list", "unsupported"),
     }
 )
 

@@ -21,13 +21,13 @@ _BUILD = """
 import pickle, random, sys
 from build_engines.build import build
 from build_engines.calibration import scale
-from rag_evaluation.fitting import Fit
+from rag_evaluation.fitting import Fit, Sample
 few = scale.default_questions("calibration")[:2]  # all of them take minutes under emulation
 scale.default_questions = lambda name: few
 print(build(pickle.load(sys.stdin.buffer)))
 draw = random.Random(0).random
 rows = [[1.0, draw(), 8 * draw() - 4] for _ in range(60)]
-fit = Fit.of(rows, [row[1] + row[2] / 4 > draw() for row in rows], [0.0, 0.5, 0.5])
+fit = Fit.of([Sample("phrase", row, row[1] + row[2] / 4 > draw()) for row in rows], {"phrase": [0, 0.5, 0.5]})
 print(fit, fit.threshold(0.875))
 """
 

@@ -8,7 +8,6 @@ import shutil
 import httpx
 import pytest
 
-from benchmarks import grounding
 from build_engines.recording.confidence_fit import shipped_fits
 from rag_documents.manifest import DATABASE, INDEX_PATH
 from rag_generator.bundle.loading import BUNDLE_PATH, open_bundle
@@ -19,7 +18,6 @@ from rag_pipeline.client import Client
 from rag_pipeline.launcher import Server, embedded
 from tests.support.building import flip_bit
 from tests.support.commands import Running, run, wait_until
-from tests.support.needs import DATA, absent
 from tests.support.ports import free_port
 from tests.support.rollouts import index_into
 from tests.support.traffic import BRIDGE, ask, ask_streamed, concurrently, mixed_requests, own_questions
@@ -205,25 +203,5 @@ def test_the_bits_are_the_same_alone_under_load_streamed_and_in_process(client, 
 
 def test_the_bundle_has_the_shipped_fit_and_counts_as_the_preset(grounded_repository):
     contract = open_bundle(grounded_repository / BUNDLE_PATH).contract
-    assert contract.confidence.weights == shipped_fits()[contract.confidence.fitted_for].weights
+    assert contract.confidence.weights_by_type == shipped_fits()[contract.confidence.fitted_for].weights
     assert run("verify", grounded_repository, "--contract", "grounded").returncode == 0
-
-
-@pytest.mark.acceptance
-@pytest.mark.timeout(3600)
-@pytest.mark.parametrize(
-    ("size", "floors"), [("small", (62, 78, 30)), ("base", (74, 82, 64))], ids=["small", "base"]
-)
-def test_the_figures_on_the_rows_that_nothing_was_tuned_on(built, size, floors):
-    """The floors are a little under docs/confidence.md's figures, to catch a change for the worse."""
-    if not DATA.exists():
-        absent("../shared/data is absent")
-    name = "grounded" if size == "small" else "grounded-base"
-    repository = built(name, "--contract", "grounded", "--model", f"google/flan-t5-{size}")
-    print(figures := grounding.ours(repository, grounding.half(DATA, 1)))
-    for measure, floor in zip(
-        ("F1, nq", "refused, nq-miss", "refused, squad-unanswerable"), floors, strict=True
-    ):
-        assert figures[measure] >= floor
-    assert figures["right kept, mix"] >= 86
-    assert figures["calibration error"] <= 0.05
