@@ -2,6 +2,7 @@
 
 import tomllib
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from importlib import resources
 from itertools import starmap
@@ -84,8 +85,12 @@ def fit_on(
     reporter.note(f"The confidence was fitted on {counted}.")
     if are_own or len(samples) < _ADVISED or all(question.answers for question in written):
         reporter.note(f"Warning: such a fit may be too sure of itself. {_REMEDY}.")
-    priors = next(iter(shipped_fits().values())).weights
-    return Fit.of(samples, priors if contract.generation.answer_types else {"phrase": priors["phrase"]})
+    usual = next(iter(shipped_fits().values()))
+    fit = Fit.of(
+        samples, usual.weights if contract.generation.answer_types else {"phrase": usual.weights["phrase"]}
+    )
+    # The built-in questions are so easy that a threshold from their answers would withhold most real ones.
+    return replace(fit, right_quantiles=usual.right_quantiles) if are_own else fit
 
 
 def with_fit(contract: BundleContract, fit: Fit | None, key: str) -> BundleContract:

@@ -115,7 +115,7 @@ def test_with_no_eval_the_built_in_questions_and_their_misses_are_fitted_on(grou
     with in_process(grounded_repository) as service:
         jobs = service.run(Request(one.question, one.context) for one in questions)
         written = {one: job.generation for one, job in zip(questions, jobs, strict=True)}
-    assert 0.3 < fit_on(written, service.contract, True, notes).threshold(0.87) < 0.9
+    assert fit_on(written, service.contract, True, notes).threshold(0.87) == pytest.approx(0.5, abs=0.05)
     assert re.search(r"fitted on \d\d right and \d\d wrong answers to the built-in questions", notes.notes[0])
 
 

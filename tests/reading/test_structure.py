@@ -27,7 +27,8 @@ def test_plain_text_is_read_as_it_is():
 
 
 def test_markup_is_not_read_but_a_target_can_be_asked_for():
-    text = "See the [form](https://example.org/f) ![a](data:image/png;base64,AAAA) in **May**\\.\n\n```sh\nrun\n```"
+    text = "See the [form](https://example.org/f) ![a](data:image/png;base64,AAAA) in **May**\\."
+    text += "\n\n```sh\nrun\n```"
     assert read(text) == ["See the form  in May.\nrun"]
     assert "https://example.org/f" in read(text, with_targets=True)[0]
 
