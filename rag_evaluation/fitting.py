@@ -10,8 +10,17 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from rag_generator.answering.confidence import logistic
+from rag_generator.bundle.contract import FEATURES
 
 LEAST_OF_A_KIND = 5  # of right answers, and of wrong ones
+_SENSES = {
+    "relevance": 1,
+    "refusal_odds": -1,
+    "log_probability": 1,
+    "support": 1,
+    "odds": 1,
+    "misses_point": -1,
+}
 _QUANTILE_STEPS = 20
 _DECIMALS = 3
 _NEWTON_STEPS, _SETTLED = 50, 1e-5
@@ -59,8 +68,24 @@ def has_both_kinds(samples: Sequence[Sample]) -> bool:
 
 
 def regression(samples: Sequence[Sample], prior: Sequence[float]) -> list[float]:
+    """A weight that comes out against its feature's sense is held at 0.
+
+    On few answers it may, and then a text that is far less likely than any of them would look the surest.
+    """
+    held: set[int] = set()
+    while True:
+        weights = _newton(samples, prior, held)
+        against = {at for at, weight in enumerate(weights) if weight * _SENSES.get(FEATURES[at], 0) < 0}
+        if not against:
+            return weights
+        held |= against
+
+
+def _newton(samples: Sequence[Sample], prior: Sequence[float], held: set[int]) -> list[float]:
     """With few answers, the weights stay near `prior`. The first, the bias, is left free."""
-    columns, found = list(zip(*(one.features for one in samples), strict=True)), [0.0] * len(prior)
+    rows = ([0.0 if at in held else value for at, value in enumerate(one.features)] for one in samples)
+    columns, found = list(zip(*rows, strict=True)), [0.0] * len(prior)
+    prior = [0.0 if at in held else weight for at, weight in enumerate(prior)]
     strength = [1e-3, *[_PRIOR_STRENGTH] * (len(prior) - 1)]
     for _ in range(_NEWTON_STEPS):
         sure = [(logistic(found, one.features), one) for one in samples]

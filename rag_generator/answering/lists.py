@@ -77,5 +77,6 @@ def _has_neighbours(place: Stretch | None) -> bool:
     if not place:
         return False
     text, sentence = place.layout.traced.text, quotes.sentence_around(place)
-    after = _MORE_AFTER.match(text, place.past, sentence.past)
+    is_closed = " and " in place.text
+    after = not is_closed and _MORE_AFTER.match(text, place.past, sentence.past)
     return bool(after or _MORE_BEFORE.search(text, sentence.first, place.first))

@@ -38,22 +38,22 @@ _STEPS = _pattern(
     r"|what (?:steps|(?:do|should|can|must) (?:I|we|you) do)\b|(?:steps|instructions) (?:to|for)\b"
 )
 _EXPLANATION = _pattern(
-    rf"why\b|how come\b|how {_AUXILIARY}\b|explain\b|describe\b|summari[sz]e\b"
+    r"why\b|how (?:come|do|does|can|could|should|would)\b|explain\b|describe\b|summari[sz]e\b"
     r"|(?:what(?: is| are| was|['’]?s) )?(?:the )?(?:\w+ )?differences? between\b|what happens\b"
     r"|what (?:is|are|was|were) the (?:\w+ )?reasons?\b|for what reasons?\b"
 )
 _COUNT = r"(?:two|three|four|five|six|seven|eight|nine|ten|[2-9])"
-_PLURAL = r"(?!(?:is|was|has|does|its|this|his|series|species|news|us)\b)[a-z-]+[^\Wsui]s\b(?!['’])"
+_PLURAL = r"(?!(?:is|was|has|does|its|this|his|series|species|news|us|consists)\b)[a-z-]+[^\Wsui]s\b(?!['’])"
 _FIGURES = _pattern(
-    r".*\b(?:respective(?:ly)?|(?:for|in|of) each|chronological)\b"
+    r".*\b(?:respective(?:ly)?|for each|chronological)\b"
     r"|(?:what|how much|how many)\b(?!.*\b(?:between|change|increase|decrease|difference|average|sum)\b)"
     r".*\b(?:in|for|of|at) (?:\w+,? ){0,4}(?:19|20)\d\d,? and (?:\w+,? ){0,3}(?:19|20)\d\d\b"
 )
 _SEVERAL = _pattern(
     rf"(?:list|enumerate)\b|(?:name|identify|give) (?:all|the {_COUNT}|{_COUNT})\b"
-    rf"|(?:what|which|who) (?:are|were) (?!.*\b(?:called|named|known as)\b)"
+    rf"|(?:what|which|who) (?:are|were) (?!.*\b(?:called|named|known as)\b|.* (?:to|from|of|by|with)\W*$)"
     rf"|(?:(?:in|for|from|to|on|of|during) )?(?:what|which) "
-    rf"(?:{_COUNT} |(?:\w+ ){{0,2}}{_PLURAL} (?:{_AUXILIARY}|of)\b)"
+    rf"(?:{_COUNT} |(?!(?:type|kind|sort) )(?:\w+ ){{0,2}}{_PLURAL} (?:{_AUXILIARY}|of)\b)"
     rf"|which {_PLURAL} "
     r"|what (?:is|was) the (?:\w+,? ){1,3}and (?:the )?(?:\w+ ){1,2}(?:of|for)\b"
     r"|what\b.*\b(?:consists? of|comprises?|comprised of|made up of|includes?)\W*$"

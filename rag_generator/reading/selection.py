@@ -1,6 +1,6 @@
 """Which windows the reranker scores, and which few the model reads. Each further one distracts a small model.
 
-docs/confidence.md says how the constants were chosen.
+docs/answers.md says how the constants were chosen.
 """
 
 from itertools import accumulate

@@ -44,6 +44,11 @@ def test_a_few_separable_answers_stay_near_the_prior():
     assert weights[2] == 0.7
 
 
+def test_an_unlikelier_text_never_looks_surer():
+    samples = [Sample("phrase", [1, 0, 0, -n / 10], n % 40 > 15) for n in range(40)]
+    assert regression(samples, [0, 0, 0, 0.3])[FEATURES.index("log_probability")] == 0
+
+
 def test_each_type_is_fitted_on_its_own_answers_where_it_has_enough():
     shares = {"phrase": 8, "list": 2}
     samples = [Sample(name, [1], n % 10 < share) for name, share in shares.items() for n in range(50)]

@@ -14,7 +14,19 @@ from tests.support.needs import data_file
 
 WARRANTY = "The warranty lasts two years and covers faulty parts. It does not cover lightning damage."
 # (right and given, at least; wrong with ok, at most): a little short of docs/confidence.md's figures.
-FLOORS = {}
+FLOORS = {
+    "tatqa-table": (86, 13),
+    "tatqa-list": (65, 20),
+    "boolq": (57, 24),
+    "aws": (65, 21),
+    "clapnq": (53, 16),
+    "covid": (54, 22),
+    "clapnq-miss": (0, 10),
+    "how-to": (60, 14),
+    "nq": (63, 11),
+    "nq-miss": (0, 11),
+    "squad-unanswerable": (0, 23),
+}
 
 
 @pytest.fixture(scope="module")
