@@ -39,9 +39,9 @@ def test_a_fit_finds_the_weights_that_made_the_data_and_keeps_the_share_asked_fo
 
 
 def test_a_few_separable_answers_stay_near_the_prior():
-    weights = regression([Sample("phrase", [1, 30 * (n - 4.5), 0], n > 4) for n in range(10)], [0, 0.1, 0.7])
+    weights = regression([Sample("phrase", [1, 30 * (n - 4.5), 0], n > 4) for n in range(10)], [0, 0.1, -0.7])
     assert 0.1 < weights[1] < 1
-    assert weights[2] == 0.7
+    assert weights[2] == -0.7
 
 
 def test_an_unlikelier_text_never_looks_surer():

@@ -63,7 +63,7 @@ from rag_generator.stored_service import StoredService
 from rag_generator.serving.settings import Settings
 if sys.argv[2] == "second":
     program.compile_module = None
-Service(pathlib.Path(sys.argv[1], "rag_t5/1/bundle"), Settings(require_same_bits=True)).close()
+StoredService(pathlib.Path(sys.argv[1], "rag_t5/1/bundle"), Settings(require_same_bits=True)).close()
 assert "onnxruntime" not in sys.modules
 """
     environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path)}

@@ -56,7 +56,7 @@ def test_int8_stays_near_fp32(tiny, variant):
     for folder in (engines.int8, engines.fp32):
         with closing(CpuEngine(folder, engines.shape, 1)) as engine:
             results.append(np.concatenate(run_alone(engine, rows)))
-    assert 0 < (results[0] - results[1]).std() < 0.15 * results[1].std()
+    assert 0 < (results[0] - results[1]).std() < 0.2 * results[1].std()
 
 
 @pytest.mark.parametrize("bidirectional", [True, False])

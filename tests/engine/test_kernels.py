@@ -79,7 +79,7 @@ def test_the_engine_says_what_runs_it(tiny, tmp_path, monkeypatch):
     assert runs_on(engines.fp32, engines.shape) == "onnxruntime (not an int8 bundle)"
     assert "multiples of 64" in runs_on(tmp_path / "narrow", narrow.config.shape)
     monkeypatch.setattr(cpu, "supported_instruction_sets", list)
-    assert "x86-64" in runs_on(engines.int8, engines.shape)
+    assert "SSE4.1" in runs_on(engines.int8, engines.shape)
     monkeypatch.setattr(cpu.arithmetic, "VERSION", 0)
     assert "another release" in runs_on(engines.int8, engines.shape)
 
