@@ -160,9 +160,7 @@ class _Bundler:
             return {one: job.generation for one, job in zip(questions, counted(jobs, advance), strict=True)}
 
     def _measured(self, engines: Engines, reference: Generations, written: Generations) -> GateResults:
-        fp32, int8 = (
-            [answer_of(found[one]).text_output for one in reference] for found in (reference, written)
-        )
+        fp32, int8 = ([answer_of(found[one]) for one in reference] for found in (reference, written))
         measured = {part.name: part.measure(engines[part.name]) for part in self.components}
         accuracy = answers.measure(list(reference), fp32, int8, self.inputs.options.max_loss)
         return GateResults.model_validate(measured | {"answers": accuracy})

@@ -197,7 +197,7 @@ def _check_options(options: BuildOptions, fits: bool) -> None:
     if options.precision not in PRECISIONS:
         raise BadInputError(f"There is no precision {options.precision!r}; choose {' or '.join(PRECISIONS)}.")
     if options.max_loss is not None and not 0 <= options.max_loss <= 100:
-        raise BadInputError(f"--max-loss is {options.max_loss}; give F1 points from 0 to 100.")
+        raise BadInputError(f"--max-loss is {options.max_loss}; give points from 0 to 100.")
     if options.read_options != ReadOptions() and not (options.calibration or options.evaluation):
         raise BadInputError(
             "--column and --encoding say how to read question files. Give --calibration or --eval, "

@@ -15,7 +15,7 @@ Scores = Sequence[Sequence[float]]  # of each question's passages
 
 
 def measure(fp32: Scores, int8: Scores, max_loss: float | None) -> RerankerAccuracy:
-    """`max_loss` is in F1 points, which an error is not, so it may widen the allowance, never narrow it."""
+    """`max_loss` counts answers, and an error does not, so it may widen the allowance, never narrow it."""
     before, after = np.concatenate(fp32), np.concatenate(int8)
     same_best = [np.argmax(first) == np.argmax(second) for first, second in zip(fp32, int8, strict=True)]
     spread = float(before.std())

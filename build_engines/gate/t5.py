@@ -69,7 +69,7 @@ class Recorder:
 
 
 def measure(fp32: Steps, engine: Engine, max_loss: float | None) -> TokenDivergence:
-    """`max_loss` is in F1 points, and can only widen the limit. Answers flip as a divergence's root grows."""
+    """`max_loss` counts answers, and can only widen the limit. Answers flip as a divergence's root grows."""
     prompts, divergences = sorted(fp32, key=hash_json)[:_MOST_PROMPTS], []
     for prompt in prompts:
         fed = max(fp32[prompt], key=lambda tokens: (len(tokens), tokens))

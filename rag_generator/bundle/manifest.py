@@ -71,7 +71,7 @@ class Accuracy(Stored):
     fp32_f1: float
     int8_f1: float
     same_answer: float  # a share, from 0 to 1
-    loss: float
+    loss: float  # of right answers; of F1 in a bundle from before 0.3.0
     standard_error: float
     max_loss: float
 

@@ -92,8 +92,8 @@ def build(
         float | None,
         typer.Option(
             metavar="POINTS",
-            help="Fail if INT8 loses more F1 points than this. By default 2 (10 for questions without "
-            "answers), plus two standard errors.",
+            help="Fail if INT8 loses more right answers in a hundred than this. By default 2 (10 for "
+            "questions without answers), plus two standard errors.",
             rich_help_panel=_INT8,
         ),
     ] = None,

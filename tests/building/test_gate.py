@@ -3,6 +3,7 @@
 import dataclasses
 import re
 from contextlib import closing
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -28,11 +29,34 @@ from tests.support.question_files import write_questions
 from tests.support.rollouts import run
 
 
+def replies(texts, quote=""):
+    return [SimpleNamespace(text_output=text, quote=quote) for text in texts]
+
+
 def measured(count, lost, gained=0, answers=("right",), max_loss=None):
     questions = [Question(n, f"question {n}", ("passage",), answers) for n in range(count)]
     fp32 = ["wrong" if n >= count - gained else "right" for n in range(count)]
     int8 = ["wrong" if n < lost else "right" for n in range(count)]
-    return gate.measure(questions, fp32, int8, max_loss)
+    return gate.measure(questions, replies(fp32), replies(int8), max_loss)
+
+
+@pytest.mark.parametrize(
+    ("answers", "fp32", "int8", "loss"),
+    [
+        (("The mill was built in 1887.",), "1887", "the mill was built", 100),  # which has the better F1
+        (("Ada Thorne",), "Ada Thorne", "Ada Lovelace", 100),
+        (("true",), "yes", "no", 100),
+        (("1,200",), "1,200", "about 1200 or so", 0),
+        ((), "", "1887", 100),
+        (None, "900 seconds", "30 seconds", 100),
+        (None, "900 seconds", "900 s", 0),
+        (None, "", "", 0),
+        (None, "", "1887", 100),
+    ],
+)
+def test_a_loss_is_an_answer_that_is_no_longer_right(answers, fp32, int8, loss):
+    question = Question(1, "When was the mill built?", ("passage",), answers)
+    assert gate.measure([question], replies([fp32]), replies([int8]), None).loss == loss
 
 
 def test_the_figures_are_those_worked_out_by_hand():
@@ -94,7 +118,7 @@ def test_a_failed_gate_prints_its_figures_and_replaces_nothing(first, again, cop
     result = run(*arguments(options))
     assert (result.returncode, result.stdout) == (1, "")
     assert "Accuracy on 40 questions: F1 100.0 in FP32" in result.stderr
-    assert re.search(r"gate failed: INT8 loses [\d.]+ F1 points .* limit of 0,", result.stderr)
+    assert re.search(r"gate failed: INT8 loses [\d.]+ points .* limit of 0,", result.stderr)
     assert contents(copy) == contents(first.out)
 
 
@@ -148,7 +172,7 @@ def test_coarse_weights_fail_though_they_lose_no_f1_unless_a_loss_is_accepted(ag
     weights_of(2)
     with pytest.raises(BundleError, match=r"INT8 diverges from FP32 by .* limit of 0\.015, .*--max-loss"):
         build(again(force=True), reporter=(notes := Notes()))
-    assert any("a loss of 0.0 points" in note for note in notes.notes)
+    assert any("loses 0.0 points" in note for note in notes.notes)
     build(again(max_loss=100))
 
 
@@ -181,7 +205,7 @@ def squad_answers(repository):
     questions = read_questions(data_file("squad.jsonl"))
     with Reader(repository) as reader:
         answers = reader.ask_many([one.question for one in questions], [one.context for one in questions])
-    return questions, [answer.text_output for answer in answers]
+    return questions, answers
 
 
 @pytest.mark.acceptance
@@ -197,6 +221,6 @@ def test_the_default_gate_stops_what_costs_three_points(repository, weights_of, 
     print(f"\nSound: {sound.divergence}\nCoarse: {coarse.divergence}\n{gate.summary(coarse.accuracy)}")
     cost = gate.measure(questions, before, squad_answers(tmp_path)[1], None)
     print(f"On SQuAD, F1 falls from {cost.fp32_f1} to {cost.int8_f1}; standard error {cost.standard_error}.")
-    assert 2 < cost.loss < 4
+    assert 2 < cost.fp32_f1 - cost.int8_f1 < 4
     with pytest.raises(BundleError, match="INT8 diverges from FP32"):
         t5.enforce(coarse.divergence)
