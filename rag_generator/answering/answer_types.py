@@ -9,6 +9,7 @@ from rag_generator.answering.findings import Finding
 from rag_generator.answering.lists import listed
 from rag_generator.answering.phrases import mended
 from rag_generator.answering.sentences import sentences
+from rag_generator.answering.verdicts import settled
 from rag_generator.decoding.generation import Generation
 from rag_generator.reading.sections import title_line
 from rag_generator.reading.wholes import is_step
@@ -21,8 +22,7 @@ _LEANS_BACK = regex.compile(
 def fitted(generation: Generation, finding: Finding) -> Finding:
     kind = generation.answer_type
     if kind == "yes_no" and finding.choice.answer:
-        assert generation.choice
-        return Finding(generation.choice, kind, None, finding.quote, True)
+        return settled(generation, finding)
     if not finding.quote or not finding.choice.answer:
         return replace(finding, answer_type=kind)
     if generation.wants_steps:

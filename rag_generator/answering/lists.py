@@ -34,7 +34,8 @@ def listed(generation: Generation, finding: Finding) -> Finding:
         and not _is_a_bullet(question, finding)
     ):
         return finding
-    if not wants_figures and not questions.wants_names(question) and is_figure(text):
+    wants_names = questions.wants_names(question) or (is_row and table_lists.asks_for_labels(question, place))
+    if not wants_figures and not wants_names and is_figure(text):
         return finding  # "What were the costs?"
     if is_row:
         return table_lists.from_table(question, finding, place, wants_figures)

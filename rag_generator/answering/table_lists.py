@@ -10,15 +10,13 @@ from rag_generator.answering.quotes import Stretch
 from rag_generator.reading import questions
 from rag_generator.reading.excerpts import Placed, Row
 from rag_generator.reading.ranking import stems
-from rag_generator.reading.tables import is_figure
+from rag_generator.reading.tables import is_figure, verdict_of
 from rag_generator.reading.wholes import MOST_ROWS
 
 _YEAR = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)")
 _RANGE = re.compile(r"((?:19|20)\d\d)\s?(?:to|through|[-–])\s?((?:19|20)\d\d)")
 _AND = re.compile(r"((?:\S+ )?\S+) and (\S+(?: \S+)?)")
 _TOTAL = re.compile(r"(?:sub-?)?total\b", re.IGNORECASE)
-_YES = re.compile(r"yes|y|true|included|supported|[✓✔✅]", re.IGNORECASE)
-_NO = re.compile(r"no|n|false|not included|not supported|[✗✘❌]", re.IGNORECASE)
 _ASKS_YEARS = re.compile(r"(?i)\b(?:which|what) (?:are the |\w+ )?(?:years|periods|quarters|dates)\b")
 
 
@@ -33,7 +31,7 @@ def from_table(question: str, finding: Finding, place: Stretch, wants_figures: b
         said = {term for at in chosen for term in _own(table[at])}.union(stems(text))
         is_whole = all(said & side for side in _sides(question) if side)
     else:
-        names_corner = bool(stems(place.excerpt.heading.rpartition(": ")[2]) & stems(question))
+        names_corner = bool(_corner(place) & stems(question))
         chosen, names = _names(question, table, cited, "" if names_corner else finding.choice.answer or "")
         text = "; ".join(dict.fromkeys(filter(None, names)))
         is_whole = len(table) <= MOST_ROWS and not questions.compares(question)
@@ -57,6 +55,15 @@ def asks_beyond(question: str, place: Stretch) -> bool:
             if lefts and rights and lefts.isdisjoint(rights):
                 return True
     return False
+
+
+def asks_for_labels(question: str, place: Stretch) -> bool:
+    """Whether the things that it asks for are those that the first column names, as in "What options…?"."""
+    return bool(_corner(place) & stems(questions.things_asked(question)))
+
+
+def _corner(place: Stretch) -> set[str]:
+    return stems(place.excerpt.heading.rpartition(": ")[2])
 
 
 def _sides(question: str) -> list[set[str]]:
@@ -126,14 +133,13 @@ def _names(question: str, table: Sequence[Row], cited: int, said: str) -> tuple[
 
 def _matching(question: str, table: Sequence[Row]) -> list[int]:
     """The rows with a value that the question names, or with a yes in a column that it names."""
-    asked, verdict = stems(question), _NO if questions.is_negated(question) else _YES
-    is_verdict = re.compile(f"{_YES.pattern}|{_NO.pattern}", re.IGNORECASE).fullmatch
+    asked, verdict = stems(question), "no" if questions.is_negated(question) else "yes"
 
     def is_named(text: str) -> bool:
         return bool(own := stems(text)) and own <= asked
 
     def matches(name: str, value: str) -> bool:
-        return is_named(name) and bool(verdict.fullmatch(value)) if is_verdict(value) else is_named(value)
+        return is_named(name) and said == verdict if (said := verdict_of(value)) else is_named(value)
 
     return [at for at, row in enumerate(table) if any(matches(*cell) for cell in row.cells)]
 

@@ -36,9 +36,11 @@ _STEPS = _pattern(
     r"(?! (?:say|spell|pronounce)\b)"
     r"|(?:what|which) (?:are|is|were) the (?:\w+ )?(?:steps|procedure|instructions|way) (?:to|for|of|in)\b"
     r"|what (?:steps|(?:do|should|can|must) (?:I|we|you) do)\b|(?:steps|instructions) (?:to|for)\b"
+    r"|(?:I|we)(?: (?:want|need|would like)|['’]d like) to (?!(?:know|ask|find out|learn|understand)\b)"
 )
 _EXPLANATION = _pattern(
     r"why\b|how (?:come|do|does|can|could|should|would)\b|explain\b|describe\b|summari[sz]e\b"
+    r"|tell (?:me|us) (?:more )?about\b"
     r"|(?:what(?: is| are| was|['’]?s) )?(?:the )?(?:\w+ )?differences? between\b|what happens\b"
     r"|what (?:is|are|was|were) the (?:\w+ )?reasons?\b|for what reasons?\b"
 )
@@ -64,6 +66,7 @@ _KINDS = _pattern(
     rf"|.*\b(?:the {_COUNT} \w|consists? of|compris|ma\w+ up\b"
     r"|(?:components|types|kinds|categories|items|segments|regions|areas|classes|parts|elements|forms)\b)"
 )
+_THINGS = _pattern(rf"(?:what|which) (?:\w+ )?({_PLURAL}) {_AUXILIARY}\b")
 _COMPARES = _pattern(r"\b(?:than|over|under|above|below|before|after|least|most|exceeds?)\s+\W?\d|\w{3}est\b")
 _NEXT_QUESTION = _pattern(rf"(?<=\?)\s+(?:and |also,? )?(?={_ASKS})|[,;]?\s+and(?: also)?,?\s+(?={_WH}\b)")
 _LINK = _pattern(r"\b(?:links?|urls?|uri|web ?(?:site|page|address)|hyperlink|download)\b")
@@ -105,6 +108,11 @@ def wants_figures(question: str) -> bool:
 
 def wants_names(question: str) -> bool:
     return _KINDS.match(_core(question)) is not None and not wants_figures(question)
+
+
+def things_asked(question: str) -> str:
+    """The "options" of "What options does it have?", or nothing."""
+    return found[1] if (found := _THINGS.match(_core(question))) else ""
 
 
 def may_want_several(question: str) -> bool:

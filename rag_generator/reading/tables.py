@@ -20,6 +20,8 @@ _NUMBER = re.compile(
     r"[^\w]{0,3}\d[\d,. ]*[^\w]{0,3}[a-z]{0,8}\)?"
 )
 _UNIT = re.compile(r"[^\w]{0,3}(?:[A-Z]{2,3}\$?)?['’]000s?\)?")
+_YES = re.compile(r"yes|y|true|included|supported|[✓✔✅☑]\ufe0f?", re.IGNORECASE)
+_NO = re.compile(r"no|n|false|not included|not supported|[✗✘❌✖]\ufe0f?", re.IGNORECASE)
 _HEAD = re.compile(r"(?m)^[ \t]*(\|.*)\r?\n[ \t]*\|(?:[ :]*-+[ :]*\|)+[ \t\r]*$")
 
 Heads = Mapping[int, list[Cell]]  # by their number of columns
@@ -38,6 +40,11 @@ def is_figure(text: str) -> bool:
         and bool(_NUMBER.fullmatch(text))
         and not (_YEAR.fullmatch(text) or _UNIT.fullmatch(text))
     )
+
+
+def verdict_of(cell: str) -> str:
+    """Empty where the cell says neither yes nor no."""
+    return "yes" if _YES.fullmatch(cell) else "no" if _NO.fullmatch(cell) else ""
 
 
 def _is_value(cell: Cell) -> bool:

@@ -47,10 +47,13 @@ def checked_requests(
     if any(isinstance(column, str) for column in (questions, contexts, titles)):
         raise BadInputError("ask_many takes lists, with an entry for each question; for one, use ask.")
     rows = len(questions)
-    if contexts is not None:
-        given = sum(one is not None for one in contexts) if len(contexts) == rows else len(contexts)
-        if given != rows:
-            raise BadInputError(f"There are {rows} questions and {given} contexts; give one each.")
+    if contexts is not None and len(contexts) != rows:
+        raise BadInputError(f"There are {rows} questions and {len(contexts)} contexts; give one each.")
+    if contexts is not None and (lacking := [row for row, one in enumerate(contexts) if one is None]):
+        raise BadInputError(
+            f"contexts[{lacking[0]}] is None; give each question its passages, or [] if it has none. "
+            "To ask an index, leave contexts out."
+        )
     if titles is not None and len(titles) != rows:
         raise BadInputError(f"There are {rows} questions and {len(titles)} lists of titles; give one each.")
     columns = ([None] * rows if column is None else column for column in (contexts, titles))

@@ -57,7 +57,7 @@ def test_one_client_outlives_the_loops_that_use_it_and_keeps_none(url):
     [
         ("Why?", None, "for one, use ask"),
         (["Why?", "How?"], ["a"], "2 questions and 1 contexts"),
-        (["Why?", "How?"], ["a", None], "2 questions and 1 contexts"),
+        (["Why?", "How?"], ["a", None], "contexts\\[1\\] is None"),
         (["Why?"], ["a", None], "1 questions and 2 contexts"),
     ],
 )

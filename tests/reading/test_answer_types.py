@@ -72,6 +72,33 @@ def test_a_verdict_is_yes_or_no_with_the_sentence_that_settles_it(ask):
     assert answer.quote == "It is closed on public holidays."
 
 
+TICKS = "| Feature | Free | Pro |\n|---|---|---|\n| Backups | ✗ | ✔️ |\n| Export | ✔️ | ✔️ |\n"
+
+
+@pytest.mark.parametrize(
+    ("question", "table", "best", "written", "expected"),
+    [
+        ("Does the Starter plan have phone support?", PLANS, "starter", "yes", "no"),
+        ("Is phone support included in Team?", PLANS, "team", "no", "yes"),
+        ("Are backups available in Free?", TICKS, "backups", "yes", "no"),
+        ("Does Pro offer backups?", TICKS, "backups", "no", "yes"),
+        # The cell does not settle these, so the model's verdict stands.
+        ("Is phone support missing from Starter?", PLANS, "starter", "yes", "yes"),
+        ("Does Team have phone support on Sundays?", PLANS, "team", "no", "no"),
+        ("Does Starter not have phone support?", PLANS, "starter", "yes", "yes"),
+    ],
+)
+def test_a_cell_that_is_the_verdict_outweighs_the_model(ask, question, table, best, written, expected):
+    answer = ask(question, table, written=written, best=best)
+    assert (answer.answer_type, answer.text_output) == ("yes_no", expected)
+    assert best in answer.quote.lower()
+
+
+def test_a_bare_no_is_quoted_with_its_question(ask):
+    text = "**Q: Can I buy leave?**\nA: Yes.\n\n**Q: Can I sell leave?**\nA: No."
+    assert ask("Can I sell leave?", text, written="no", best="sell").quote == text.split("\n\n")[1]
+
+
 @pytest.mark.parametrize("refusal", ["unanswerable", "Unanswerable"])
 def test_the_barred_word_never_gets_through(scripted, refusal):
     [answer] = scripted(refusal, "Ada", scores={}).answer([Request("Who built it?", ("Ada built it.",))])
@@ -107,6 +134,7 @@ def test_why_gets_the_sentence_and_the_one_that_it_leans_on(ask):
     ("question", "table", "written", "best", "expected"),
     [
         ("What are the plans?", PLANS, "Team", "team", "Starter; Team; Business"),
+        ("What plans does the firm sell?", PLANS, "$12", "team", "Starter; Team; Business"),
         ("Which plans have phone support?", PLANS, "Team", "team", "Team; Business"),
         ("Which plans do not have phone support?", PLANS, "Starter", "starter", "Starter"),
         ("Which plans are in Europe?", PLANS, "Team", "team", "Starter; Team"),
