@@ -47,6 +47,7 @@ def without_staging(root):
     return {name: digest for name, digest in contents(root).items() if ".staging-" not in name}
 
 
+@pytest.mark.acceptance
 def test_a_build_killed_at_any_step_leaves_one_whole_bundle(first, second, again, tmp_path):
     runs = tmp_path / "runs"
     command = [sys.executable, "-c", KILLER, first.out, runs, *arguments(second)]

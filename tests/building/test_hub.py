@@ -181,6 +181,7 @@ def test_a_gated_model_says_to_request_access(refusal, cause, hub, run_here, opt
     assert f"request access at {hub.env['HF_ENDPOINT']}/team/tiny" in result.stderr
 
 
+@pytest.mark.acceptance
 def test_a_cached_checkpoint_with_only_a_sentencepiece_model_builds_offline(hub, options):
     folder = write_tiny_t5(hub.folder / OLD, shards=2, vocab_size=32128, d_model=8)
     (folder / "tokenizer.json").unlink()

@@ -33,6 +33,7 @@ def built(options, reranker, folder):
     return open_bundle(folder / BUNDLE_PATH)
 
 
+@pytest.mark.acceptance
 def test_the_default_reranker_is_left_alone_and_a_shrunken_copy_gets_its_scores(first, tmp_path):
     default = open_reranker_checkpoint(DEFAULT_RERANKER)
     assert scale.scale_of(default, default.weights_sha256(), Notes()) == ScoreScale()

@@ -57,6 +57,7 @@ def test_fp32_logits_match_transformers(fp32_repository, reference):
         assert tuple(expected.argmax(axis=1)) == hypothesis.token_ids
 
 
+@pytest.mark.acceptance
 def test_int8_answers_as_fp32_does(repository, fp32_repository):
     rows = own_questions()[:40]
     int8, fp32, same = compare(rows, answered(repository, rows), answered(fp32_repository, rows))

@@ -50,10 +50,8 @@ def tiny(tmp_path_factory):
     return options, _built_by([sys.executable], options, folder / "native", threads=3)
 
 
-@pytest.mark.parametrize(
-    "cpu",  # AVX without AVX2; SSE alone; AVX2
-    ["Opteron_G5", *(pytest.param(cpu, marks=pytest.mark.acceptance) for cpu in ("Nehalem", "Haswell"))],
-)
+@pytest.mark.acceptance
+@pytest.mark.parametrize("cpu", ["Opteron_G5", "Nehalem", "Haswell"])  # AVX without AVX2; SSE alone; AVX2
 def test_another_x86_builds_the_same_bundle(tiny, cpu, tmp_path):
     qemu, (options, native) = program("qemu-x86_64"), tiny
     if conflict := blas_conflict(qemu, cpu):

@@ -33,18 +33,20 @@ def has_torch(venv):
     return any(venv.glob("lib/*/site-packages/torch"))
 
 
-def test_make_run_answers_and_a_second_run_rebuilds_nothing(home):
+def test_make_run_answers_and_refuses_and_a_second_run_rebuilds_nothing(home):
     clone = home / "clone"
     make = {"command": ["make", "--silent"], "cwd": clone}
     cache = {"HF_HOME": str(home / "hub"), "PYTHON": python("3.11")}
     first = run("run", env=cache, **make)
-    assert first.stdout.endswith("\nJuly 2000\n"), first.stderr
+    assert first.stdout.endswith("\n£45\n\n"), first.stderr
+    assert "Quoted from examples/documents/membership.md, line 10" in first.stderr
+    assert first.stderr.count("No answer: ") == 1
     assert not has_torch(clone / ".venv")
     assert run("status", "--porcelain", command=["git"], cwd=clone).stdout == ""
 
     before = stamps(clone / "model_repository" / "rag_t5" / "1" / "bundle")
     second = run("run", "engines", env=cache | no_network(), **make)
-    assert second.stdout.startswith("July 2000\n"), second.stderr
+    assert second.stdout.startswith("£45\n\n"), second.stderr
     assert "is up to date" in second.stderr
     assert "Installing" not in second.stderr
     assert stamps(clone / "model_repository" / "rag_t5" / "1" / "bundle") == before

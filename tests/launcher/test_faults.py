@@ -122,6 +122,7 @@ def test_ask_does_not_wait_on_a_dead_server_of_its_own(repository, tmp_path):
     assert "rag_t5" in running.output and "has died" in running.output
 
 
+@pytest.mark.acceptance
 def test_reloading_under_load_loses_nothing(repository, tmp_path):
     copy = shutil.copytree(repository, tmp_path / "models")
     done = threading.Event()

@@ -109,6 +109,7 @@ def rehearse(folder, blue, green):
     return rehearsal
 
 
+@pytest.mark.acceptance
 def test_no_request_is_lost_and_no_answer_changes(blue, twin, tmp_path):
     rehearse(tmp_path, blue, twin)
 

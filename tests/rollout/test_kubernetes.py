@@ -145,6 +145,7 @@ def store(blue, tmp_path_factory):
     return folder
 
 
+@pytest.mark.acceptance
 def test_a_new_pod_pulls_serves_and_passes_its_probes_and_the_gate(blue, store, tmp_path):
     release = Release(tmp_path, store, blue.repository)
     pod = release.pod(release.rollout["spec"]["template"])
@@ -168,9 +169,9 @@ def test_a_new_pod_pulls_serves_and_passes_its_probes_and_the_gate(blue, store, 
     assert process.returncode == 0
 
 
+@pytest.mark.acceptance
 @pytest.mark.parametrize(
-    ("strategy", "agreement", "status"),
-    [("canary", "same-bits", 1), pytest.param("blue-green", "0", 0, marks=pytest.mark.acceptance)],
+    ("strategy", "agreement", "status"), [("canary", "same-bits", 1), ("blue-green", "0", 0)]
 )
 def test_the_gate_stops_a_drift_unless_told_of_an_upgrade(
     blue, drifted, tmp_path, strategy, agreement, status
@@ -194,6 +195,7 @@ def test_the_nightly_job_fails_on_another_bundle(blue, drifted, tmp_path):
     assert statuses(release.pod(template, blue=drifted.url).run_to_end()) == {"check": 1}
 
 
+@pytest.mark.acceptance
 def test_the_gate_judges_quality_on_questions_from_a_volume(blue, tmp_path):
     def gate(folder, rows):
         folder.mkdir()

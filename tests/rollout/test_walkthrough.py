@@ -56,6 +56,7 @@ def walk_on(folder, blue):
     print(verdict[0])
 
 
+@pytest.mark.acceptance
 def test_with_a_tiny_model(blue, tmp_path):
     write_tiny_t5(tmp_path / "my-t5", seed=1)
     write_contract(tmp_path / "contract.toml")
