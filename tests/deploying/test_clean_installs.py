@@ -155,8 +155,8 @@ def test_the_lowest_versions_that_we_allow_build_serve_and_answer(checkout, tmp_
         return result.stdout
 
     write_tiny_t5(tiny := tmp_path / "tiny", dtype="bfloat16")
-    succeeds("build", "--model", tiny, "--precision", "fp32", "--out", out)
-    succeeds("build", "--contract", "grounded", "--out", out)
+    succeeds("build", "--model", tiny, "--contract", "direct", "--precision", "fp32", "--out", out)
+    succeeds("build", "--out", out)
     succeeds("push", out, (tmp_path / "store").as_uri())
     with serving(out, "--openai-port", "0", **program) as server:
         assert_answers(server.ready().url)

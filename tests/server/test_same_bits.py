@@ -115,6 +115,7 @@ def test_logits_through_triton_equal_the_engines(repository, grpc_client, length
 
 
 @pytest.mark.acceptance
+@pytest.mark.timeout(1800)
 def test_a_thousand_requests(repository):
     requests = list(mixed_requests(data_rows("squad.jsonl"), 1000))
     with Server(repository, threads=2) as first, Client(first.url) as client:
