@@ -58,7 +58,7 @@ def _judged(question: Question, answer: Answer, in_fp32: Answer) -> tuple[float,
         if text == reference:
             return 100.0, 100.0
         question = replace(question, answers=(reference,) if reference else ())
-    return 100.0 * is_right(question, text, answer.quote), 100 * token_f1(text, question.answers or ())
+    return 100.0 * is_right(question, text, answer.quote or ""), 100 * token_f1(text, question.answers or ())
 
 
 def summary(accuracy: Accuracy) -> str:
