@@ -29,12 +29,9 @@ def measure(
     questions: Sequence[Question], fp32: Sequence[Answer], int8: Sequence[Answer], max_loss: float | None
 ) -> Accuracy:
     """Judge both precisions' answers. A `max_loss` is the limit exactly; None takes the default."""
-    pairs = list(zip(fp32, int8, strict=True))
-    judged = [
-        [_judged(question, answer, pair[0]) for answer in pair]
-        for question, pair in zip(questions, pairs, strict=True)
-    ]
-    (before, fp32_f1), (after, int8_f1) = (zip(*side, strict=True) for side in zip(*judged, strict=True))
+    before, fp32_f1 = zip(*map(_judged, questions, fp32, fp32), strict=True)
+    after, int8_f1 = zip(*map(_judged, questions, int8, fp32), strict=True)
+    same = [a.text_output == b.text_output for _, a, b in zip(questions, fp32, int8, strict=True)]
     losses = [first - second for first, second in zip(before, after, strict=True)]
     error = statistics.stdev(losses) / math.sqrt(len(losses)) if len(losses) > 1 else 0.0
     allowance = statistics.fmean(UNLABELLED_ALLOWANCE if q.answers is None else ALLOWANCE for q in questions)
@@ -44,7 +41,7 @@ def measure(
         unlabelled=sum(question.answers is None for question in questions),
         fp32_f1=round(statistics.fmean(fp32_f1), 2),
         int8_f1=round(statistics.fmean(int8_f1), 2),
-        same_answer=round(statistics.fmean(a.text_output == b.text_output for a, b in pairs), 4),
+        same_answer=round(statistics.fmean(same), 4),
         loss=round(statistics.fmean(losses), 2),
         standard_error=round(error, 2),
         max_loss=round(allowance + STANDARD_ERRORS * error, 2) if max_loss is None else max_loss,

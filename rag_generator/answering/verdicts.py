@@ -33,10 +33,10 @@ def _named_cells(generation: Generation) -> list[tuple[str, Stretch]]:
         for block in excerpt.layout.blocks if excerpt.layout else ():
             if not (row := block.row):
                 continue
-            around = _NEUTRAL | stems(f"{excerpt.heading} {row.group}")
-            for name, value in row.cells:
-                label, column, verdict = stems(row.label), stems(name), verdict_of(value)
-                if verdict and label and column and label | column <= asked <= label | column | around:
+            cells = [(stems(name), verdict) for name, value in row.cells if (verdict := verdict_of(value))]
+            label, around = stems(row.label), _NEUTRAL | stems(f"{excerpt.heading} {row.group}")
+            for column, verdict in cells:
+                if label and column and label | column <= asked <= label | column | around:
                     place = quotes.stretch(excerpt, block.first, block.past)
                     found.append((verdict, quotes.sentence_around(place)))
     return found

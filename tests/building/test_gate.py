@@ -29,8 +29,8 @@ from tests.support.question_files import write_questions
 from tests.support.rollouts import run
 
 
-def replies(texts, quote=""):
-    return [SimpleNamespace(text_output=text, quote=quote) for text in texts]
+def replies(texts):
+    return [SimpleNamespace(text_output=text, quote="") for text in texts]
 
 
 def measured(count, lost, gained=0, answers=("right",), max_loss=None):
